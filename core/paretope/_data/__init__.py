@@ -1,0 +1,1 @@
+"""Read-only, block-wise access to embeddings and expression, and the file readers."""

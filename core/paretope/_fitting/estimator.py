@@ -1,0 +1,95 @@
+"""The scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from paretope._data.cells import Cells
+from paretope._fitting.recipe import Recipe, archetype_count
+from paretope._fitting.solve import solve
+from paretope._types import Array
+from paretope.errors import InputError
+from paretope.plugins import Context, Coreset, Initializer, Optimizer
+from paretope.plugins._context import Seed
+from paretope.toolkit.usage import solve_usage
+
+
+class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Archetypal analysis of an array. The parameters are those of `paretope.fit`.
+
+    Attributes:
+        archetypes_: K × D positions.
+        usage_: The training cells' usages, cells × K.
+        support_: The training rows that each archetype is a mixture of, or None.
+        rss_: The weighted residual sum of squares.
+        r2_: One minus `rss_` over the sum of squares about the mean.
+    """
+
+    def __init__(
+        self,
+        n_archetypes: int = 3,
+        *,
+        initializer: str | Initializer = "aa++",
+        optimizer: str | Optimizer = "active_set",
+        coreset: str | Coreset | None = None,
+        delta: float = 0.0,
+        random_state: Seed = 0,
+    ) -> None:
+        self.n_archetypes = n_archetypes
+        self.initializer = initializer
+        self.optimizer = optimizer
+        self.coreset = coreset
+        self.delta = delta
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the archetypes. A weight of n counts a row n times; `y` is ignored."""
+        k = archetype_count(self.n_archetypes)
+        recipe = Recipe.of(self.initializer, self.optimizer, self.coreset, self.delta)
+        if "counts" in recipe.optimizer.supports:
+            raise InputError("This optimizer reads counts. Call paretope.fit on an AnnData.")
+        cells = self._cells(X, sample_weight, reset=True)
+        model = solve(cells, k, recipe, Context.seeded(self.random_state))
+        self.archetypes_, self.usage_, self.support_ = model.positions, model.usage, model.support
+        self.rss_, self.r2_ = model.rss, model.r2
+        self._n_features_out = k
+        return self
+
+    def fit_transform(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Find the archetypes and return the usages."""
+        return self.fit(X, sample_weight=sample_weight).usage_.copy()
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return each row's usages: the mixture of archetypes nearest to it."""
+        check_is_fitted(self)
+        cells = self._cells(X, None, reset=False)
+        cells.require_finite()
+        return solve_usage(cells, self.archetypes_).usage
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Return the points that usages stand for."""
+        check_is_fitted(self)
+        return np.asarray(check_array(X) @ self.archetypes_)
+
+    def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of `X` under the fitted archetypes."""
+        check_is_fitted(self)
+        cells = self._cells(X, sample_weight, reset=False)
+        return cells.r2(cells.weighted_sum(solve_usage(cells, self.archetypes_).residuals))
+
+    def _cells(self, X: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool) -> Cells:
+        floats: Any = [np.float64, np.float32]
+        values = validate_data(self, X, reset=reset, dtype=floats, order="C", ensure_all_finite=False)
+        if sample_weight is None:
+            return Cells(values)
+        weights = np.asarray(sample_weight, dtype=np.float64)
+        if weights.shape != (len(values),):
+            raise InputError(f"sample_weight has shape {weights.shape}; expected {(len(values),)}.")
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise InputError("Each sample_weight must be finite and not negative, and not all zero.")
+        return Cells(values, weights)

@@ -1,0 +1,132 @@
+"""Run a recipe's plugins on cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paretope._data.cells import Block, Cells
+from paretope._fitting.checks import check_solution, checked_sample, checked_start
+from paretope._fitting.recipe import Recipe
+from paretope._types import Array
+from paretope.errors import InputError
+from paretope.plugins import Context, Model, Problem, Solution, Support
+from paretope.plugins._registry import blame
+from paretope.toolkit.usage import solve_usage
+
+if TYPE_CHECKING:
+    from paretope._data.expression import Expression
+
+_MAX_MERGED = 512  # up to this many cells, repeated rows become weights and row order is ignored
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What an optimizer of counts needs: the counts, and the way from programs to positions."""
+
+    expression: "Expression"
+    embed: Callable[[Array], Array]
+
+
+def solve(
+    cells: Cells, k: int, recipe: Recipe, context: Context, counts: Counts | None = None
+) -> Model:
+    """Fit `k` archetypes, and return them with the usages of all cells."""
+    context.check()
+    if cells.weighted:
+        recipe.require_weights()
+    centre = cells.mean
+    rows, fitted = _cells_to_fit(cells, k, recipe, context)
+    with blame(recipe.initializer):
+        result = recipe.initializer.initialize(fitted, k, context)
+    start = Support.of_cells(checked_start(recipe.initializer, result, len(fitted), k))
+    expression = counts and (counts.expression if rows is None else counts.expression.subset(rows))
+    problem = Problem(fitted, k, start, recipe.delta, centre, expression)
+    with blame(recipe.optimizer):
+        solution = recipe.optimizer.optimize(problem, context)
+        check_solution(recipe.optimizer, solution, problem)
+    if rows is not None:
+        support = solution.support and solution.support._replace(rows=rows[solution.support.rows])
+        solution = replace(solution, support=support, usage=None)
+    context.check()
+    return _complete(solution, cells, counts)
+
+
+def _cells_to_fit(
+    cells: Cells, k: int, recipe: Recipe, context: Context
+) -> tuple[Array | None, Cells]:
+    """Return the cells that the optimizer sees, and their rows unless they are all cells."""
+    rows, fitted = None, cells
+    if cells.weighted and not cells.weights.all():
+        rows = np.flatnonzero(cells.weights)
+        fitted = cells.subset(rows)
+    if (n_distinct := _count_distinct(fitted, k)) < k:
+        raise InputError(
+            f"Cannot fit {k} archetypes to {n_distinct} distinct cells (n_samples={len(fitted)}). "
+            "Ask for fewer archetypes."
+        )
+    weighs = all("weights" in plugin.supports for plugin in recipe.plugins)
+    if recipe.coreset is not None:
+        with blame(recipe.coreset):
+            result = recipe.coreset.sample(fitted, context)
+        chosen, weights = checked_sample(recipe.coreset, result, len(fitted))
+    elif len(fitted) <= _MAX_MERGED and weighs and "counts" not in recipe.optimizer.supports:
+        _, chosen, copies = np.unique(fitted.fingerprints(), return_index=True, return_inverse=True)
+        weights = np.bincount(copies, fitted.weights)
+    else:
+        return rows, fitted
+    fitted = fitted.subset(chosen, weights)
+    if (n_distinct := _count_distinct(fitted, k)) < k:
+        raise InputError(
+            f"The coreset has {n_distinct} distinct cells, too few for {k} archetypes. "
+            "Raise its size or fraction."
+        )
+    return (chosen if rows is None else rows[chosen]), fitted
+
+
+def _count_distinct(cells: Cells, enough: int) -> int:
+    """Count distinct cells; the count is exact only where it is below `enough`."""
+    if len(cells) == 0:
+        return 0
+    first = cells.subset(np.arange(min(len(cells), 2 * enough)))
+    if len(set(first.fingerprints().tolist())) >= enough:
+        return enough
+    return len(np.unique(cells.fingerprints()))
+
+
+def _complete(solution: Solution, cells: Cells, counts: Counts | None) -> Model:
+    positions = solution.positions
+    if positions is None:
+        assert counts is not None and solution.programs is not None
+        positions = counts.embed(solution.programs)
+    # An optimizer's state refers to its own order of archetypes, so the order is kept with it.
+    order = np.lexsort(_rounded(positions, cells).T[::-1])
+    positions = positions[order].astype(np.float64)
+    if solution.usage is None:
+        usage, residuals = solve_usage(cells, positions)
+    else:
+        usage = solution.usage[:, order].astype(np.float64)
+
+        def misfit(block: Block) -> Array:
+            return np.sum((block.values - usage[block.rows] @ positions) ** 2, axis=1)
+
+        residuals = np.concatenate(cells.map(misfit))
+    rss, support = cells.weighted_sum(residuals), solution.support
+    return Model(
+        positions,
+        usage,
+        residuals,
+        rss,
+        cells.r2(rss),
+        support=support and support._replace(archetypes=np.argsort(order)[support.archetypes]),
+        programs=None if solution.programs is None else solution.programs[order],
+        state={**solution.state, "order": order} if solution.state else {},
+        metrics={name: float(value) for name, value in solution.metrics.items()},
+    )
+
+
+def _rounded(positions: Array, cells: Cells) -> Array:
+    """Round positions enough that a constant column or a tie does not decide their order."""
+    radius = np.sqrt(cells.total / cells.weights.sum()) or 1.0
+    return np.round((positions - cells.mean) / radius, 6)

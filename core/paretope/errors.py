@@ -1,0 +1,30 @@
+"""The errors that paretope raises on purpose."""
+
+from collections.abc import Iterable
+
+_MAX_CHOICES = 30
+
+
+class ParetopeError(Exception):
+    """Base of every error whose message names a cause and a remedy."""
+
+
+class InputError(ParetopeError, ValueError):
+    """The data or an argument cannot be used."""
+
+
+class PluginError(ParetopeError, RuntimeError):
+    """A plugin is unavailable, failed, or broke its contract."""
+
+
+class CancelledError(ParetopeError):
+    """The caller's `cancel` event was set. Nothing was stored."""
+
+
+def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
+    """Return the error for a name that is not among the `valid` ones."""
+    names = [repr(choice) for choice in valid]
+    if not names:
+        return InputError(f"Unknown {what} {name!r}: there is none.")
+    more = f" and {len(names) - _MAX_CHOICES} more" if len(names) > _MAX_CHOICES else ""
+    return InputError(f"Unknown {what} {name!r}. Choose from {', '.join(names[:_MAX_CHOICES])}{more}.")

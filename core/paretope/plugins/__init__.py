@@ -1,0 +1,43 @@
+"""The plugin contracts and the registry. `docs/plugins.md` is the guide."""
+
+from numba.core import event
+
+from paretope._data.cells import Block, Cells
+from paretope.plugins._base import CONTRACT, Layer, ObsColumn, Plugin
+from paretope.plugins._console import CompileNotice, Console
+from paretope.plugins._context import Context
+from paretope.plugins._describing import Characterizer, Findings, Mapper, Subject
+from paretope.plugins._fitting import (
+    Coreset,
+    Criterion,
+    Initializer,
+    Model,
+    Optimizer,
+    Problem,
+    Solution,
+    Support,
+    Sweep,
+    Verdict,
+)
+from paretope.plugins._hooks import Hooks, Task, hookimpl, hooks
+from paretope.plugins._offers import Offer
+from paretope.plugins._registry import (
+    available,
+    create,
+    find,
+    load_offer,
+    offers,
+    register,
+    unregister,
+)
+from paretope.toolkit.sampling import Sample
+
+__all__ = [
+    "CONTRACT", "Block", "Cells", "Characterizer", "Context", "Coreset", "Criterion", "Findings", "Hooks",
+    "Initializer", "Layer", "Mapper", "Model", "ObsColumn", "Offer", "Optimizer", "Plugin", "Problem", "Sample",
+    "Solution", "Subject", "Support", "Sweep", "Task", "Verdict", "available", "create", "find", "hookimpl", "hooks",
+    "load_offer", "offers", "register", "unregister",
+]
+
+hooks.register(Console(), "console")
+event.register("numba:compile", CompileNotice())

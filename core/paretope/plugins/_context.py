@@ -1,0 +1,87 @@
+"""What a running plugin gets besides its inputs."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from paretope.errors import CancelledError, InputError
+from paretope.plugins._hooks import Task, hooks
+from paretope.toolkit.threads import parallel_map
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+@dataclass(frozen=True)
+class Context:
+    """Randomness, progress, cancellation and notes for one run."""
+
+    rng: np.random.Generator
+    cancel: threading.Event | None = None
+    notes: list[str] = field(default_factory=list)
+    quiet: bool = False
+
+    @classmethod
+    def seeded(cls, random_state: Seed = 0, cancel: threading.Event | None = None) -> "Context":
+        """Return a new context for a verb's `random_state` and `cancel` arguments."""
+        if isinstance(random_state, np.random.RandomState):
+            random_state = random_state.randint(2**31)
+        try:
+            return cls(np.random.default_rng(random_state), cancel)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"random_state must be an integer from 0 up, a generator or None; got {random_state!r}."
+            ) from None
+
+    def check(self) -> None:
+        """Raise `CancelledError` if the user has cancelled."""
+        if self.cancel is not None and self.cancel.is_set():
+            raise CancelledError("Cancelled.")
+
+    def note(self, text: str) -> None:
+        """Tell the user something, once. Notes are stored with the result."""
+        if not self.quiet and text not in self.notes:
+            self.notes.append(text)
+            hooks.hook.paretope_note(text=text)
+
+    @contextmanager
+    def progress(self, label: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+        """Show a task. Call the yielded function after each step; it also checks for cancelling."""
+        task = Task(label, total)
+
+        def announce() -> None:
+            if not self.quiet:
+                hooks.hook.paretope_progress(task=task)
+
+        def advance() -> None:
+            task.done += 1
+            announce()
+            self.check()
+
+        self.check()
+        announce()
+        try:
+            yield advance
+        finally:
+            task.finished = True
+            announce()
+
+    def map(
+        self, function: Callable[[Item, "Context"], Result], items: Iterable[Item], label: str
+    ) -> list[Result]:
+        """Run replicates on all cores, each with a quiet context and a random stream of its own."""
+        tasks = list(items)
+        with self.progress(label, len(tasks)) as advance:
+
+            def run(task: tuple[Item, np.random.Generator]) -> Result:
+                result = function(task[0], replace(self, rng=task[1], quiet=True))
+                advance()
+                return result
+
+            return parallel_map(run, zip(tasks, self.rng.spawn(len(tasks)), strict=True))

@@ -1,0 +1,88 @@
+"""The contracts that use a fit: characterizer and mapper."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from paretope._data.cells import Cells
+from paretope._types import Array
+from paretope.errors import unknown
+from paretope.plugins._base import Plugin
+from paretope.plugins._context import Context
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from paretope._data.expression import Expression
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A fit together with its cells. Every per-cell value covers the same cells, in one order."""
+
+    names: tuple[str, ...]
+    positions: Array
+    usage: Array
+    cells: Cells
+    obs: "pd.DataFrame"
+    """The user's annotations, without paretope's own columns."""
+    read_expression: Callable[[], "Expression"]
+    programs: Array | None = None
+    state: Mapping[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def expression(self) -> "Expression":
+        """The cells' genes, or their traits."""
+        return self.read_expression()
+
+    def column(self, name: str) -> "pd.Series":
+        """Return a column of `obs`, or raise an error that lists the columns."""
+        if name not in self.obs:
+            raise unknown("obs column", name, self.obs.columns)
+        return self.obs[name]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a characterizer returns."""
+
+    table: "pd.DataFrame"
+    """Tidy: `archetype`, `feature`, `score`, and with a test `p_value` and `p_adjusted`."""
+    details: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """Filled by the core from `context.note`."""
+
+    def top(self, n: int = 10) -> "pd.DataFrame":
+        """Return each archetype's `n` highest positive scores."""
+        positive = self.table[self.table["score"] > 0]
+        ranked = positive.sort_values(["archetype", "score"], ascending=[True, False], kind="stable")
+        return ranked.groupby("archetype", observed=True).head(n).reset_index(drop=True)
+
+    def wide(self, column: str = "score") -> "pd.DataFrame":
+        """Return one column as an archetypes × features table."""
+        table = self.table.pivot(index="archetype", columns="feature", values=column)
+        rows, columns = (list(self.table[name].unique()) for name in ("archetype", "feature"))
+        return table.reindex(index=rows, columns=columns)
+
+
+class Characterizer(Plugin):
+    """Says what the archetypes do. With `profiles` it also takes a table in place of a fit."""
+
+    kind = "characterizer"
+
+    @abstractmethod
+    def characterize(self, subject: Subject, context: Context) -> Findings:
+        """Return the findings."""
+
+
+class Mapper(Plugin):
+    """Places other cells among the archetypes. May support `profiles`, as characterizers do."""
+
+    kind = "mapper"
+    returns: ClassVar[Literal["usages", "scores"]] = "scores"
+
+    @abstractmethod
+    def map(self, reference: Subject, target: "Expression", context: Context) -> Array:
+        """Return target cells × archetypes, with NaN for a cell that cannot be placed."""

@@ -1,0 +1,155 @@
+"""The contracts that make and judge a fit: initializer, coreset, optimizer and criterion."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from paretope._data.cells import Cells
+from paretope._types import Array
+from paretope.plugins._base import Plugin
+from paretope.plugins._context import Context
+from paretope.toolkit.sampling import Sample
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from paretope._data.expression import Expression
+
+
+class Support(NamedTuple):
+    """Archetypes as mixtures of cells: entry i gives `archetypes[i]` a share of cell `rows[i]`."""
+
+    archetypes: Array
+    rows: Array
+    shares: Array
+
+    @classmethod
+    def of_cells(cls, rows: Array) -> "Support":
+        """Put one archetype on each of the given cells."""
+        return cls(np.arange(len(rows)), np.asarray(rows), np.ones(len(rows)))
+
+    @classmethod
+    def of_matrix(cls, shares: Array) -> "Support":
+        """Convert a dense K × cells matrix."""
+        archetypes, rows = np.nonzero(shares)
+        return cls(archetypes, rows, shares[archetypes, rows])
+
+    def positions(self, cells: Cells) -> Array:
+        """Return the K × D mixtures."""
+        positions = np.zeros((self.archetypes.max() + 1, cells.n_dims))
+        np.add.at(positions, self.archetypes, self.shares[:, None] * cells.take(self.rows))
+        return positions
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What an optimizer is asked to solve."""
+
+    cells: Cells
+    n_archetypes: int
+    start: Support
+    delta: float = 0.0
+    """Archetypes may be scaled about `centre` by a factor within 1 ± delta."""
+    centre: Array | None = None
+    """The mean of all cells; it differs from `cells.mean` on a coreset."""
+    counts: "Expression | None" = None
+    """The same cells' raw counts, for an optimizer that supports `counts`."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What an optimizer returns: `positions`, or else `programs` with `usage`."""
+
+    positions: Array | None = None
+    """K × D, in the embedding."""
+    support: Support | None = None
+    """The cells that the archetypes are mixtures of, before scaling by delta."""
+    usage: Array | None = None
+    """Cells × K. Without it, each cell gets its nearest point in the polytope."""
+    programs: Array | None = None
+    """K × genes: each gene's expected share of an archetype's counts."""
+    state: Mapping[str, Array] = field(default_factory=dict)
+    """Numeric arrays to store with the fit, such as a network's weights."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A checked solution for all cells, with its archetypes in canonical order."""
+
+    positions: Array
+    usage: Array
+    residuals: Array
+    """Each cell's squared distance from its mixture."""
+    rss: float
+    r2: float
+    support: Support | None = None
+    programs: Array | None = None
+    state: Mapping[str, Array] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What a criterion judges: one model for each number of archetypes."""
+
+    cells: Cells
+    models: Mapping[int, Model]
+    refit: Callable[[Cells, int, Context], Model]
+    """Fits these cells with other weights, or other cells, with the sweep's plugins and effort."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a criterion returns."""
+
+    table: "pd.DataFrame"
+    """Indexed by the number of archetypes, with a column for each statistic."""
+    preferred: int | None = None
+    ruled_out: tuple[int, ...] = ()
+    reason: str = ""
+    """A clause that explains `preferred` or `ruled_out`, such as "R² levels off at 4"."""
+    details: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+
+
+class Initializer(Plugin):
+    """Chooses the cells that the archetypes start from. May support `weights`."""
+
+    kind = "initializer"
+
+    @abstractmethod
+    def initialize(self, cells: Cells, n_archetypes: int, context: Context) -> Array:
+        """Return `n_archetypes` distinct row numbers."""
+
+
+class Coreset(Plugin):
+    """Chooses a weighted sample to fit in place of all cells. May support `weights`."""
+
+    kind = "coreset"
+
+    @abstractmethod
+    def sample(self, cells: Cells, context: Context) -> Sample:
+        """Return row numbers and their positive weights."""
+
+
+class Optimizer(Plugin):
+    """Finds the archetypes. May support `weights`, `delta` and `counts`."""
+
+    kind = "optimizer"
+
+    @abstractmethod
+    def optimize(self, problem: Problem, context: Context) -> Solution:
+        """Return the archetypes."""
+
+
+class Criterion(Plugin):
+    """Judges each number of archetypes."""
+
+    kind = "criterion"
+
+    @abstractmethod
+    def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
+        """Return statistics for each K, and the K it prefers or those it rules out."""

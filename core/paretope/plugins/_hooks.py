@@ -1,0 +1,69 @@
+"""The pluggy hooks: six that list plugins, and three that announce what happens."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+    from paretope.plugins._offers import Offer
+
+hookspec = pluggy.HookspecMarker("paretope")
+hookimpl = pluggy.HookimplMarker("paretope")
+
+
+@dataclass(eq=False)
+class Task:
+    """A piece of work in progress. `total` is None where the number of steps is unknown."""
+
+    label: str
+    total: int | None
+    done: int = 0
+    finished: bool = False
+
+
+class Hooks:
+    """Register an object with any of these methods through `paretope.plugins.hooks.register`."""
+
+    @hookspec
+    def paretope_initializers(self) -> Iterable["Offer"] | None:
+        """List initializers without importing them."""
+
+    @hookspec
+    def paretope_optimizers(self) -> Iterable["Offer"] | None:
+        """List optimizers without importing them."""
+
+    @hookspec
+    def paretope_coresets(self) -> Iterable["Offer"] | None:
+        """List coresets without importing them."""
+
+    @hookspec
+    def paretope_criteria(self) -> Iterable["Offer"] | None:
+        """List criteria without importing them."""
+
+    @hookspec
+    def paretope_characterizers(self) -> Iterable["Offer"] | None:
+        """List characterizers without importing them."""
+
+    @hookspec
+    def paretope_mappers(self) -> Iterable["Offer"] | None:
+        """List mappers without importing them."""
+
+    @hookspec
+    def paretope_progress(self, task: Task) -> None:
+        """Hear that `task` began, advanced or finished. Any thread may call this."""
+
+    @hookspec
+    def paretope_note(self, text: str) -> None:
+        """Hear a sentence for the user, such as how the data was read."""
+
+    @hookspec
+    def paretope_stored(self, adata: "AnnData", key: str) -> None:
+        """Hear that a verb changed the results under `key`."""
+
+
+hooks = pluggy.PluginManager("paretope")
+hooks.add_hookspecs(Hooks)

@@ -1,0 +1,51 @@
+"""The two sources of plugins: installed entry points, and classes registered by hand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from paretope.plugins._hooks import hookimpl
+
+GROUPS = {
+    "initializer": "initializers",
+    "optimizer": "optimizers",
+    "coreset": "coresets",
+    "criterion": "criteria",
+    "characterizer": "characterizers",
+    "mapper": "mappers",
+}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A plugin that is known by name. `load` imports it and returns its class."""
+
+    kind: str
+    name: str
+    provider: str
+    version: str
+    load: Callable[[], Any]
+    target: str = ""  # `module:class`, where known
+
+
+class Source:
+    """Answers all six listing hooks from one function of the kind."""
+
+    def __init__(self, offers: Callable[[str], list[Offer]]) -> None:
+        for kind, group in GROUPS.items():
+            setattr(self, f"paretope_{group}", hookimpl(lambda kind=kind: offers(kind)))
+
+
+_all_entry_points = cache(entry_points)  # one scan of the installed packages serves all kinds
+
+
+@cache
+def installed(kind: str) -> list[Offer]:
+    """List one kind's entry points, importing none of them."""
+    return [
+        Offer(kind, entry.name, entry.dist.name, entry.dist.version, entry.load, entry.value)
+        for entry in _all_entry_points().select(group=f"paretope.{GROUPS[kind]}")
+        if entry.dist is not None
+    ]

@@ -1,0 +1,173 @@
+"""Finding, loading and running plugins. One that is broken affects only itself."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from paretope.errors import InputError, ParetopeError, PluginError, unknown
+from paretope.plugins._base import CONTRACT, Plugin, validate
+from paretope.plugins._hooks import hooks
+from paretope.plugins._offers import GROUPS, Offer, Source, installed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Kind = TypeVar("Kind", bound=Plugin)
+
+_registered: dict[tuple[str, str], Offer] = {}
+_outcomes: dict[Offer, type[Plugin] | PluginError] = {}
+
+hooks.register(Source(installed), "entry points")
+hooks.register(Source(lambda kind: [o for o in _registered.values() if o.kind == kind]), "local")
+
+
+def register(cls: type[Kind], name: str | None = None) -> type[Kind]:
+    """Offer a class for this process, under `name` or its own name in lower case.
+
+    Its provider is `local`. Registering a name again replaces the class, as a notebook needs.
+    """
+    if getattr(cls, "kind", None) not in GROUPS:
+        raise PluginError(f"{cls!r} must subclass one of the six kinds in paretope.plugins.")
+    offer = Offer(cls.kind, name or cls.__name__.lower(), "local", "", lambda: cls)
+    load_offer(offer)
+    _registered[offer.kind, offer.name] = offer
+    return cls
+
+
+def unregister(cls: type[Plugin]) -> None:
+    """Withdraw a class given to `register`."""
+    for key in [key for key, offer in _registered.items() if offer.load() is cls]:
+        del _registered[key]
+
+
+def offers(kind: str | None = None) -> list[Offer]:
+    """List the plugins of one kind, or of all, importing none."""
+    if kind is None:
+        return [offer for each in GROUPS for offer in offers(each)]
+    if kind not in GROUPS:
+        raise unknown("kind of plugin", kind, GROUPS)
+    answers = getattr(hooks.hook, f"paretope_{GROUPS[kind]}")()
+    return sorted((o for answer in answers for o in answer), key=lambda o: (o.name, o.provider))
+
+
+def available(kind: str | None = None, *, check: bool = False) -> "pd.DataFrame":
+    """Return each plugin's kind, name, provider and status.
+
+    The status is `ok`, the reason that the plugin cannot run, or `unchecked` for one that has
+    not been imported yet. `check=True` imports them all.
+    """
+    import pandas as pd
+
+    rows = []
+    for offer in offers(kind):
+        outcome = _outcome(offer) if check else _outcomes.get(offer, "unchecked")
+        status = "ok" if isinstance(outcome, type) else str(outcome)
+        rows.append((offer.kind, offer.name, offer.provider, status))
+    return pd.DataFrame(rows, columns=["kind", "name", "provider", "status"])
+
+
+def find(kind: str, name: str) -> Offer:
+    """Return the one plugin called `name` or `provider:name`."""
+    known = offers(kind)
+    matches = [offer for offer in known if name in (offer.name, f"{offer.provider}:{offer.name}")]
+    if not matches:
+        raise unknown(kind, name, dict.fromkeys(offer.name for offer in known))
+    if len(matches) > 1:
+        choices = " or ".join(repr(f"{offer.provider}:{offer.name}") for offer in matches)
+        raise InputError(f"Several packages provide the {kind} {name!r}. Ask for {choices}.")
+    return matches[0]
+
+
+def load_offer(offer: Offer) -> type[Plugin]:
+    """Import a plugin's class, or raise a `PluginError` that says why it cannot run."""
+    outcome = _outcome(offer)
+    if isinstance(outcome, PluginError):
+        raise outcome
+    return outcome
+
+
+def create(kind: type[Kind], plugin: "str | Kind", /, **parameters: Any) -> Kind:
+    """Return a configured plugin, given its name or an instance whose parameters to change."""
+    if isinstance(plugin, str):
+        cls: Any = load_offer(find(kind.kind, plugin))
+        return cls(**validate(cls, parameters))  # type: ignore[no-any-return]
+    if not isinstance(plugin, kind):
+        raise InputError(f"The {kind.kind} must be a name or a {kind.__name__}; got {plugin!r}.")
+    if problem := _problem(type(plugin), kind.kind):
+        raise PluginError(f"The {kind.kind} {type(plugin).__name__!r} {problem}")
+    instance: Any = plugin
+    changes = validate(type(plugin), {**vars(plugin), **parameters})
+    return dataclasses.replace(instance, **changes) if parameters else plugin
+
+
+def provenance(plugin: Plugin) -> dict[str, Any]:
+    """Return what is stored about a plugin that made a result."""
+    cls = type(plugin)
+    known = offers(plugin.kind)
+    # An instance may come from a direct import, so its entry point may not be loaded yet.
+    for offer in known:
+        if offer.target == f"{cls.__module__}:{cls.__qualname__}" or _outcomes.get(offer) is cls:
+            name, provider, version = offer.name, offer.provider, offer.version
+            break
+    else:
+        name, provider, version = cls.__name__.lower(), "local", ""
+    return {
+        "name": name,
+        "provider": provider,
+        "version": version,
+        "doi": cls.doi,
+        "parameters": plugin.parameters(),
+    }
+
+
+@contextmanager
+def blame(plugin: Plugin) -> Iterator[None]:
+    """Turn an unexpected error into a `PluginError` that names `plugin`."""
+    try:
+        yield
+    except ParetopeError:
+        raise
+    except Exception as error:
+        name = provenance(plugin)["name"]
+        message = f"The {plugin.kind} {name!r} failed: {type(error).__name__}: {error}"
+        raise PluginError(message) from error
+
+
+def require(plugin: Plugin, holds: object, rule: str) -> None:
+    """Raise a `PluginError` unless what `plugin` returned keeps the `rule`."""
+    if not holds:
+        name = provenance(plugin)["name"]
+        raise PluginError(f"The {plugin.kind} {name!r} broke its contract: {rule}.")
+
+
+def _outcome(offer: Offer) -> type[Plugin] | PluginError:
+    if offer not in _outcomes:
+        try:
+            cls = offer.load()
+            problem = _problem(cls, offer.kind)
+        except ModuleNotFoundError as error:
+            package = (error.name or offer.provider).partition(".")[0]
+            problem = f"cannot be imported: {error}. Try: pip install {package}"
+        except (Exception, SystemExit) as error:
+            problem = f"cannot be imported: {type(error).__name__}: {error}"
+        subject = f"The {offer.kind} {offer.name!r} from {offer.provider}"
+        _outcomes[offer] = PluginError(f"{subject} {problem}") if problem else cls
+    return _outcomes[offer]
+
+
+def _problem(cls: Any, kind: str) -> str | None:
+    if not (isinstance(cls, type) and issubclass(cls, Plugin) and cls.kind == kind):
+        return f"is not a subclass of paretope.plugins.{kind.capitalize()}."
+    if not getattr(vars(cls).get("__dataclass_params__"), "frozen", False):
+        return "must be decorated with @dataclass(frozen=True)."
+    if inspect.isabstract(cls):
+        return f"lacks the method {', '.join(cls.__abstractmethods__)}."
+    if (declared := getattr(cls, "contract", None)) != CONTRACT:
+        return f"declares contract = {declared}, and this paretope runs contract = {CONTRACT}."
+    for module, command in cls.requires.items():
+        if find_spec(module) is None:
+            return f"needs {module}. Install it with: {command}"
+    return None

@@ -1,0 +1,38 @@
+"""The decorator for cached numba kernels."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SHARED_SOURCES = ("jit.py", "lanes.py", "usage_kernels.py")
+_DIGEST = hashlib.sha256(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_SOURCES)
+).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, cache it on disk, and release the GIL while it runs.
+
+    A kernel may call the toolkit's kernels and those in its own file.
+    """
+    return _compile(function)
+
+
+def inner_kernel(function: Function) -> Function:
+    """Compile a helper that only other kernels call, and that allocates nothing."""
+    # Without reference counts, threads that share an array do not contend for its counter.
+    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    # numba watches only a function's own file. Its cache is named after the function, so this
+    # suffix retires every cached caller when the toolkit's kernels change.
+    function.__qualname__ += f"_{_DIGEST}"
+    return numba.njit(  # type: ignore[no-any-return]
+        cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    )(function)

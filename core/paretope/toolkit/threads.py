@@ -1,0 +1,53 @@
+"""One pool of threads for all parallel work. `NUMBA_NUM_THREADS` sets its size."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+N_THREADS: int = numba.config.NUMBA_NUM_THREADS
+_state = threading.local()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(N_THREADS, thread_name_prefix="paretope")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `function` of each item, in order. A call from inside another stays on its thread."""
+    tasks = list(items)
+    n_helpers = min(N_THREADS, len(tasks)) - 1
+    if n_helpers < 1 or getattr(_state, "busy", False):
+        return [function(item) for item in tasks]
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(tasks)))
+
+    def work() -> None:
+        _state.busy = True
+        try:
+            for index in waiting:
+                results[index] = function(tasks[index])
+        finally:
+            _state.busy = False
+            list(waiting)  # after an error, leave the other threads nothing to start
+
+    helpers = [_pool().submit(work) for _ in range(n_helpers)]
+    try:
+        work()  # the caller works too, which saves a thread's wake-up on short jobs
+    finally:
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return [results[index] for index in range(len(tasks))]

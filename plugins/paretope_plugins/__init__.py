@@ -1,0 +1,1 @@
+"""The built-in plugins. Each is reached through its entry point, never imported by the core."""

@@ -1,0 +1,32 @@
+"""Coresets by importance sampling. They differ only in how much of the sampling is uniform."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from paretope.plugins import Cells, Context, Coreset, Sample
+from paretope.toolkit.sampling import importance_sample
+
+
+@dataclass(frozen=True)
+class _ImportanceCoreset(Coreset):
+    contract = 1
+    supports = ("weights",)
+    uniform_share: ClassVar[float]
+
+    fraction: Annotated[float, Field(gt=0, le=1, description="Draws, as a share of the cells.")] = 0.1
+    size: Annotated[int | None, Field(ge=1, description="Draws; overrides `fraction`.")] = None
+
+    def sample(self, cells: Cells, context: Context) -> Sample:
+        context.check()
+        size = self.size or max(round(self.fraction * len(cells)), 1)
+        return importance_sample(cells, size, self.uniform_share, context.rng)
+
+
+@dataclass(frozen=True)
+class Standard(_ImportanceCoreset):
+    """Draw cells by their squared distance from the mean."""
+
+    uniform_share = 0.0
+    doi = "10.1038/s44320-026-00209-6"

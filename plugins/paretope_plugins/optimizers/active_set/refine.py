@@ -1,0 +1,125 @@
+"""Convergence on all cells in a few passes.
+
+Each pass measures the true loss and gradient. The sample's loss is then corrected to agree with
+both, and is minimised in place of the true one. Where the corrected sample stops moving, the
+true gradient is balanced too, so the result is an optimum of the full problem.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from paretope.plugins import Block, Context, Problem, Solution
+from paretope.toolkit import Array
+from paretope.toolkit.lanes import padded
+from paretope.toolkit.threads import parallel_map
+from paretope_plugins.optimizers.active_set import kernels
+from paretope_plugins.optimizers.active_set.level import Correction, Level, Optimum
+
+_MAX_PASSES = 200
+_N_EXTREMES = 48  # cells that each archetype adds to the pool in a pass
+
+
+class _Sums(NamedTuple):
+    """AᵀWA and XᵀWA for the usages A of some archetypes."""
+
+    gram: Array
+    cross: Array
+
+    def loss(self, positions: Array) -> float:
+        """Return the loss, less the cells' own sum of squares."""
+        return float(np.sum(positions.T * (positions.T @ self.gram - 2 * self.cross)))
+
+
+@dataclass
+class _Runner:
+    """One contender: the best point that a pass has confirmed, and the point to try next."""
+
+    trial: Optimum
+    confirmed: Optimum | None = None
+    sums: _Sums | None = None
+    damping: float = 0.0
+    gain: float = np.inf  # what `trial` is expected to gain on `confirmed`
+
+    def advance(self, sums: _Sums, level: Level, tolerance: float) -> None:
+        """Judge the trial by the sums over all cells, and choose the next one."""
+        loss = 1 + sums.loss(self.trial.positions)
+        if self.confirmed is not None:
+            achieved = (self.confirmed.loss - loss) / self.gain
+            self.damping = self.damping / 3 if achieved > 0.5 else max(4 * self.damping, 0.02)
+        if self.confirmed is None or loss <= self.confirmed.loss:
+            self.confirmed, self.sums = self.trial._replace(loss=loss), sums
+        assert self.sums is not None
+        correction = _correction(level, self.confirmed, self.sums, self.damping)
+        # Solving the corrected sample much more finely than it is right would be wasted.
+        precision = max(tolerance / 4, min(1e-3 * self.gain / max(loss, kernels.LOSS_FLOOR), 1e-5))
+        self.trial = level.descend(self.confirmed.mixtures, precision, correction=correction)
+        self.gain = self.confirmed.loss - self.trial.loss
+
+    def settled(self, tolerance: float) -> bool:
+        """Say whether another pass would gain nothing."""
+        return self.gain < tolerance * max(self.trial.loss, kernels.LOSS_FLOOR)
+
+
+def refine(
+    problem: Problem, level: Level, optima: list[Optimum], tolerance: float, context: Context
+) -> Solution:
+    """Race the contenders on all cells, and converge the winner."""
+    context.check()
+    if level.is_whole:
+        finished = parallel_map(lambda optimum: level.descend(optimum.mixtures, tolerance), optima)
+        return level.solution(min(finished, key=lambda optimum: optimum.loss))
+    size = min(len(problem.cells) // 25, 10 * len(level.cells))
+    if size > 1.5 * len(level.cells):
+        level = level.resampled(size, context.rng)
+    runners = [_Runner(optimum) for optimum in optima]
+    with context.progress("Converging") as advance:
+        for _ in range(_MAX_PASSES):
+            moving = [runner for runner in runners if not runner.settled(tolerance)]
+            if not moving:
+                break
+            level = _run_pass(problem, level, moving, tolerance)
+            # A contender drops out when even twice its last gain would leave it behind.
+            lead = min(runner.trial.loss for runner in runners)
+            runners = [r for r in runners if r.trial.loss - 2 * max(r.gain, 0) <= lead]
+            advance()
+    return level.solution(min((r.trial for r in runners), key=lambda optimum: optimum.loss))
+
+
+def _run_pass(problem: Problem, level: Level, runners: list[_Runner], tolerance: float) -> Level:
+    """Advance every runner with one reading of the cells. Return the level with its pool grown."""
+    cells = problem.cells
+    centre, trials = cells.mean, [runner.trial for runner in runners]
+
+    def survey(block: Block) -> list[tuple[Array, Array, Array, Array]]:
+        first = block.rows.start
+        return [
+            kernels.survey(block.values, block.weights, first, centre, t.positions, t.normals)
+            for t in trials
+        ]
+
+    k, all_sums, extremes = problem.n_archetypes, [], []
+    for parts in zip(*cells.map(survey), strict=True):
+        grams, crosses, scores, rows = (np.stack(p)[..., :k] for p in zip(*parts, strict=True))
+        all_sums.append(_Sums(grams.sum(axis=0) / cells.total, crosses.sum(axis=0) / cells.total))
+        furthest = np.argpartition(-scores.reshape(-1, k), _N_EXTREMES, axis=0)[:_N_EXTREMES]
+        extremes.append(np.take_along_axis(rows.reshape(-1, k), furthest, axis=0))
+    level = level.with_pool(np.concatenate(extremes, axis=None).astype(np.int64))
+    parallel_map(
+        lambda pair: pair[0].advance(pair[1], level, tolerance), zip(runners, all_sums, strict=True)
+    )
+    return level
+
+
+def _correction(level: Level, point: Optimum, true: _Sums, damping: float) -> Correction:
+    """Return what gives the sample the true loss and gradient at `point`.
+
+    `damping` adds curvature, which shortens the step where the sample has misled.
+    """
+    positions, k = point.positions, len(point.positions)
+    own = _Sums(*(part[:, :k] for part in level.sums(point)))
+    gram = damping * true.gram
+    cross = true.cross - own.cross + positions.T @ (own.gram + gram - true.gram)
+    constant = point.loss - own.loss(positions) - _Sums(gram, cross).loss(positions)
+    return Correction(constant, padded(gram), padded(cross))
