@@ -13,7 +13,7 @@ from paretope_plugins.optimizers.active_set.search import search
 
 @dataclass(frozen=True)
 class ActiveSet(Optimizer):
-    """Search between local optima on a sample, then converge on all cells with exact usages."""
+    """Search between local optima on samples, then converge on all cells with exact usages."""
 
     contract = 1
     supports = ("weights", "delta")
@@ -21,15 +21,19 @@ class ActiveSet(Optimizer):
     tolerance: Annotated[
         float, Field(gt=0, lt=1, description="Stop when a step gains less than this share of the loss.")
     ] = 1e-9
-    patience: Annotated[
-        int,
-        Field(ge=0, description="Failed rounds that end the search; 0 keeps the nearest optimum."),
-    ] = 3
+    effort: Annotated[
+        int, Field(ge=0, description="Scales the search; 0 keeps the optimum nearest the start.")
+    ] = 1
 
     def optimize(self, problem: Problem, context: Context) -> Solution:
         """Return the best optimum found."""
         if problem.cells.total == 0:
             return Solution(problem.start.positions(problem.cells), problem.start)
-        level = Level.sample(problem, 1500 + 100 * problem.n_archetypes, context.rng)
-        optima = search(level, level.start(problem.start), self.patience, context)
-        return refine(problem, level, optima, self.tolerance, context)
+        size = 1000 + 100 * problem.n_archetypes
+        level = Level.sample(problem, size, context.rng)
+        optima = search(level, [level.start()], 2 * self.effort, context)
+        # A second sample shows the optima that the first one's noise hid.
+        level = level.resampled(min(5 * size, 11_000), context.rng, extend_pool=True)
+        patience = self.effort * min(len(optima), 4)
+        optima = search(level, [optimum.mixtures for optimum in optima], patience, context)
+        return refine(level, optima, self.tolerance, context)

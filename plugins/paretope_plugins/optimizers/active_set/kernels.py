@@ -21,6 +21,7 @@ from paretope.toolkit.usage_kernels import (
 _N_CANDIDATES = 16  # cells that each archetype may add to its support between two scans
 _N_SLOTS = 64  # the same for a block of all cells; both are powers of two
 _MAX_STEPS = 1000
+_RESOLUTION = 0.02  # squared distance, against squared length, at which archetypes are the same
 LOSS_FLOOR = 1e-4  # tolerances are shares of the loss, or of this where the fit is nearly exact
 
 
@@ -184,6 +185,23 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @kernel
+def coincide(known: Array, positions: Array) -> bool:
+    """Say whether each `known` archetype has one of `positions` beside it."""
+    for k in range(len(known)):
+        nearest, length = np.inf, 0.0
+        for dim in range(known.shape[1]):
+            length += known[k, dim] ** 2
+        for other in range(len(positions)):
+            distance = 0.0
+            for dim in range(known.shape[1]):
+                distance += (known[k, dim] - positions[other, dim]) ** 2
+            nearest = min(nearest, distance)
+        if nearest > _RESOLUTION * length:
+            return False
+    return True
+
+
+@kernel
 def descend(
     cells: Array,
     weights: Array,
@@ -196,6 +214,8 @@ def descend(
     extra_cross: Array,
     tolerance: float,
     rival: float,
+    known_loss: float,
+    known: Array,
 ) -> tuple[float, Array, Array]:
     """Alternate usages and archetypes, with momentum. Return the loss, positions and normals.
 
@@ -230,7 +250,7 @@ def descend(
         before, loss = loss, constant + _loss(gram, cross, positions)
         negligible = max(tolerance * max(loss, LOSS_FLOOR), (loss - rival) / 10)
         n_calm = n_calm + 1 if abs(before - loss) < negligible else 0
-        if n_calm == 2:
+        if n_calm == 2 or (loss > known_loss and coincide(known, positions)):
             break
         n_gains = n_gains + 1 if loss <= before else 0
         momentum, overshoot = n_gains / (n_gains + 3), 0.5 if n_gains else 0.0

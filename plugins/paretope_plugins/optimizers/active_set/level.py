@@ -12,6 +12,8 @@ from paretope.toolkit.lanes import padded
 from paretope.toolkit.sampling import Sample, importance_sample
 from paretope_plugins.optimizers.active_set import kernels
 
+_N_OUTLIERS = 64
+
 
 class Mixtures(NamedTuple):
     """Archetype k mixes the pool's rows `members[k, :sizes[k]]`, by `shares`."""
@@ -44,42 +46,45 @@ class Correction(NamedTuple):
 
 @dataclass(frozen=True)
 class Level:
-    """All coordinates are measured from the cells' mean, and weights from their sum of squares."""
+    """Coordinates are measured from the cells' mean; weights, against their sum of squares."""
 
     problem: Problem
     cells: Array
     weights: Array
+    is_whole: bool
     pool_rows: Array
     pool: Array
 
     @classmethod
     def sample(cls, problem: Problem, size: int, rng: np.random.Generator) -> "Level":
         """Return a sample whose pool is the start's cells, then its own."""
-        rows, weights = _draw(problem, size, rng)
-        cells = problem.cells.take(rows) - problem.cells.mean
-        pool_rows = np.concatenate([problem.start.rows, rows])
-        return cls(problem, cells, weights / problem.cells.total, pool_rows, _pool(problem, pool_rows))
+        rows, nothing = problem.start.rows, np.empty(0)
+        empty = cls(problem, nothing, nothing, False, rows, _points(problem, rows))
+        return empty.resampled(size, rng, extend_pool=True)
 
-    @property
-    def is_whole(self) -> bool:
-        """Whether the sample is all cells."""
-        return len(self.cells) == len(self.problem.cells)
+    def resampled(self, size: int, rng: np.random.Generator, *, extend_pool: bool) -> "Level":
+        """Return a new sample, or all cells where they are hardly more.
 
-    def resampled(self, size: int, rng: np.random.Generator) -> "Level":
-        """Return another sample with the same pool."""
-        rows, weights = _draw(self.problem, size, rng)
+        With `extend_pool`, its cells become the pool's last rows.
+        """
+        if self.is_whole:
+            return self
         cells = self.problem.cells
-        return replace(self, cells=cells.take(rows) - cells.mean, weights=weights / cells.total)
+        is_whole = len(cells) <= 1.5 * size
+        rows, weights = (np.arange(len(cells)), cells.weights) if is_whole else _draw(self.problem, size, rng)
+        values = cells.take(rows) - cells.mean
+        level = replace(self, cells=values, weights=weights / cells.total, is_whole=is_whole)
+        return level.with_pool(rows) if extend_pool else level
 
     def with_pool(self, rows: Array) -> "Level":
         """Return this level with `rows` added at the end of its pool."""
-        new = np.setdiff1d(rows, self.pool_rows)
-        pool = padded(np.concatenate([self.pool, _pool(self.problem, new)]))
-        return replace(self, pool_rows=np.concatenate([self.pool_rows, new]), pool=pool)
+        pool = np.concatenate([self.pool, _points(self.problem, rows)])
+        return replace(self, pool_rows=np.concatenate([self.pool_rows, rows]), pool=pool)
 
-    def start(self, support: Support) -> Mixtures:
+    def start(self) -> Mixtures:
         """Return the problem's start, whose cells lead the pool."""
-        k, sizes = self.problem.n_archetypes, np.bincount(support.archetypes)
+        support, k = self.problem.start, self.problem.n_archetypes
+        sizes = np.bincount(support.archetypes)
         # A point of the hull needs at most D + 1 cells; one more place holds a cell that enters.
         places = max(min(self.cells.shape[1] + 2, len(self.problem.cells)), sizes.max())
         members, shares = np.zeros((k, places), np.int64), np.zeros((k, places))
@@ -92,20 +97,30 @@ class Level:
         self,
         start: Mixtures,
         tolerance: float,
+        *,
         rival: float = np.inf,
+        known: Optimum | None = None,
         correction: Correction | None = None,
     ) -> Optimum:
-        """Converge from `start`, or give up once the loss cannot plausibly reach `rival`."""
+        """Converge from `start`.
+
+        Give up once the loss cannot plausibly reach `rival`, or the descent is back at `known`.
+        """
         mixtures = start.copy()
-        correction = correction or self._no_correction
         loss, positions, normals = kernels.descend(
-            self.cells, self.weights, self.pool, *mixtures, *correction, tolerance, rival
+            *(self.cells, self.weights, self.pool),
+            *mixtures,
+            *(correction or self._no_correction),
+            tolerance,
+            rival,
+            *((known.loss, known.positions) if known else (np.inf, self.cells)),
         )
         return Optimum(loss, positions[:, : self.cells.shape[1]].copy(), mixtures, normals)
 
     def sums(self, point: Optimum) -> tuple[Array, Array]:
         """Return AᵀWA and XᵀWA of the sample, as lane matrices."""
-        inputs = read_only(self.cells), read_only(self.weights), 0, read_only(np.zeros(len(point.normals)))
+        origin = read_only(np.zeros(self.cells.shape[1]))
+        inputs = read_only(self.cells), read_only(self.weights), 0, origin
         return kernels.survey(*inputs, point.positions, point.normals)[:2]
 
     def solution(self, optimum: Optimum) -> Solution:
@@ -124,13 +139,18 @@ class Level:
 
 
 def _draw(problem: Problem, size: int, rng: np.random.Generator) -> Sample:
-    cells = problem.cells
-    if len(cells) <= 1.5 * size:
-        return Sample(np.arange(len(cells)), cells.weights)
-    return importance_sample(cells, size, 0.5, rng)
+    """Return an importance sample, then the most distant cells with no weight.
+
+    An archetype can rest on those, so the search must be able to reach them.
+    """
+    rows, weights = importance_sample(problem.cells, size, 0.5, rng)
+    spread = problem.cells.spread
+    far = np.flatnonzero(spread >= np.sort(spread[rows])[-_N_OUTLIERS:][0])
+    far = far[np.argsort(spread[far])[-_N_OUTLIERS:]]
+    return Sample(np.concatenate([rows, far]), np.concatenate([weights, np.zeros(len(far))]))
 
 
-def _pool(problem: Problem, rows: Array) -> Array:
+def _points(problem: Problem, rows: Array) -> Array:
     # The centre is inside the hull, so the hull scaled by 1 + delta holds every smaller scale.
     points = problem.cells.take(rows)
     if problem.delta:

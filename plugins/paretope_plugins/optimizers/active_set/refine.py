@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paretope.plugins import Block, Context, Problem, Solution
+from paretope.plugins import Block, Context, Solution
 from paretope.toolkit import Array
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.threads import parallel_map
@@ -62,24 +62,22 @@ class _Runner:
         return self.gain < tolerance * max(self.trial.loss, kernels.LOSS_FLOOR)
 
 
-def refine(
-    problem: Problem, level: Level, optima: list[Optimum], tolerance: float, context: Context
-) -> Solution:
+def refine(level: Level, optima: list[Optimum], tolerance: float, context: Context) -> Solution:
     """Race the contenders on all cells, and converge the winner."""
     context.check()
     if level.is_whole:
         finished = parallel_map(lambda optimum: level.descend(optimum.mixtures, tolerance), optima)
         return level.solution(min(finished, key=lambda optimum: optimum.loss))
-    size = min(len(problem.cells) // 25, 10 * len(level.cells))
+    size = min(len(level.problem.cells) // 40, 4 * len(level.cells))
     if size > 1.5 * len(level.cells):
-        level = level.resampled(size, context.rng)
+        level = level.resampled(size, context.rng, extend_pool=False)
     runners = [_Runner(optimum) for optimum in optima]
     with context.progress("Converging") as advance:
         for _ in range(_MAX_PASSES):
             moving = [runner for runner in runners if not runner.settled(tolerance)]
             if not moving:
                 break
-            level = _run_pass(problem, level, moving, tolerance)
+            level = _run_pass(level, moving, tolerance)
             # A contender drops out when even twice its last gain would leave it behind.
             lead = min(runner.trial.loss for runner in runners)
             runners = [r for r in runners if r.trial.loss - 2 * max(r.gain, 0) <= lead]
@@ -87,9 +85,9 @@ def refine(
     return level.solution(min((r.trial for r in runners), key=lambda optimum: optimum.loss))
 
 
-def _run_pass(problem: Problem, level: Level, runners: list[_Runner], tolerance: float) -> Level:
+def _run_pass(level: Level, runners: list[_Runner], tolerance: float) -> Level:
     """Advance every runner with one reading of the cells. Return the level with its pool grown."""
-    cells = problem.cells
+    cells = level.problem.cells
     centre, trials = cells.mean, [runner.trial for runner in runners]
 
     def survey(block: Block) -> list[tuple[Array, Array, Array, Array]]:
@@ -99,13 +97,13 @@ def _run_pass(problem: Problem, level: Level, runners: list[_Runner], tolerance:
             for t in trials
         ]
 
-    k, all_sums, extremes = problem.n_archetypes, [], []
+    k, all_sums, extremes = level.problem.n_archetypes, [], []
     for parts in zip(*cells.map(survey), strict=True):
         grams, crosses, scores, rows = (np.stack(p)[..., :k] for p in zip(*parts, strict=True))
         all_sums.append(_Sums(grams.sum(axis=0) / cells.total, crosses.sum(axis=0) / cells.total))
         furthest = np.argpartition(-scores.reshape(-1, k), _N_EXTREMES, axis=0)[:_N_EXTREMES]
         extremes.append(np.take_along_axis(rows.reshape(-1, k), furthest, axis=0))
-    level = level.with_pool(np.concatenate(extremes, axis=None).astype(np.int64))
+    level = level.with_pool(np.unique(np.concatenate(extremes, axis=None)).astype(np.int64))
     parallel_map(
         lambda pair: pair[0].advance(pair[1], level, tolerance), zip(runners, all_sums, strict=True)
     )
