@@ -27,4 +27,11 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     if not names:
         return InputError(f"Unknown {what} {name!r}: there is none.")
     more = f" and {len(names) - _MAX_CHOICES} more" if len(names) > _MAX_CHOICES else ""
-    return InputError(f"Unknown {what} {name!r}. Choose from {', '.join(names[:_MAX_CHOICES])}{more}.")
+    return InputError(
+        f"Unknown {what} {name!r}. Choose from {', '.join(names[:_MAX_CHOICES])}{more}."
+    )
+
+
+def install_command(extra: str) -> str:
+    """Return how to install one of paretope's extras."""
+    return f'pip install ".[{extra}]" in a clone of paretope'

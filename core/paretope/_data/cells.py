@@ -105,13 +105,14 @@ class Cells:
         """Return a 64-bit hash of each cell's coordinates."""
         return np.concatenate(self.map(lambda block: _fingerprints(block.values)))
 
-    def require_finite(self) -> None:
+    def require_finite(self, among: Array | bool = True, names: Any = None) -> None:
         """Raise an `InputError` if a cell has a missing or infinite coordinate."""
-        finite = np.concatenate(self.map(lambda block: np.isfinite(block.values).all(axis=1)))
-        if not finite.all():
+        bad = among & ~np.isfinite(self.squared_distances(np.zeros(self.n_dims)))
+        if bad.any():
+            name = "" if names is None else f" ({names[bad.argmax()]})"
             raise InputError(
-                f"{np.count_nonzero(~finite):,} of {self.n_cells:,} cells have NaN or infinity in "
-                f"the embedding; the first is row {finite.argmin()}. Remove those cells."
+                f"{np.count_nonzero(bad):,} of {self.n_cells:,} cells have NaN or infinity in the "
+                f"embedding; the first is row {bad.argmax()}{name}. Remove those cells."
             )
 
 

@@ -27,7 +27,9 @@ def on_simplex(values: Array) -> bool:
 
 
 def _are_rows(rows: Array, n_cells: int) -> bool:
-    return rows.ndim == 1 and rows.dtype.kind in "iu" and bool(((rows >= 0) & (rows < n_cells)).all())
+    return (
+        rows.ndim == 1 and rows.dtype.kind in "iu" and bool(((rows >= 0) & (rows < n_cells)).all())
+    )
 
 
 def checked_start(plugin: Plugin, result: Any, n_cells: int, k: int) -> Array:

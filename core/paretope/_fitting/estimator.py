@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe, archetype_count
+from paretope._fitting.robust import Robust
 from paretope._fitting.solve import solve
 from paretope._types import Array
 from paretope.errors import InputError
@@ -36,6 +37,8 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         optimizer: str | Optimizer = "active_set",
         coreset: str | Coreset | None = None,
         delta: float = 0.0,
+        n_restarts: int = 1,
+        robust: Robust | None = None,
         random_state: Seed = 0,
     ) -> None:
         self.n_archetypes = n_archetypes
@@ -43,12 +46,16 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.optimizer = optimizer
         self.coreset = coreset
         self.delta = delta
+        self.n_restarts = n_restarts
+        self.robust = robust
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the archetypes. A weight of n counts a row n times; `y` is ignored."""
         k = archetype_count(self.n_archetypes)
-        recipe = Recipe.of(self.initializer, self.optimizer, self.coreset, self.delta)
+        recipe = Recipe.of(
+            self.initializer, self.optimizer, self.coreset, self.delta, self.n_restarts, self.robust
+        )
         if "counts" in recipe.optimizer.supports:
             raise InputError("This optimizer reads counts. Call paretope.fit on an AnnData.")
         cells = self._cells(X, sample_weight, reset=True)
@@ -84,12 +91,16 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _cells(self, X: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool) -> Cells:
         floats: Any = [np.float64, np.float32]
-        values = validate_data(self, X, reset=reset, dtype=floats, order="C", ensure_all_finite=False)
+        values = validate_data(
+            self, X, reset=reset, dtype=floats, order="C", ensure_all_finite=False
+        )
         if sample_weight is None:
             return Cells(values)
         weights = np.asarray(sample_weight, dtype=np.float64)
         if weights.shape != (len(values),):
             raise InputError(f"sample_weight has shape {weights.shape}; expected {(len(values),)}.")
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-            raise InputError("Each sample_weight must be finite and not negative, and not all zero.")
+            raise InputError(
+                "Each sample_weight must be finite and not negative, and not all zero."
+            )
         return Cells(values, weights)

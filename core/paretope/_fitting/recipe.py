@@ -2,9 +2,10 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from paretope.errors import InputError
+from paretope._fitting.robust import Robust
+from paretope.errors import InputError, unknown
 from paretope.plugins import Coreset, Initializer, Optimizer, Plugin, create
 from paretope.plugins._registry import provenance
 from paretope.toolkit.usage import MAX_ARCHETYPES
@@ -18,6 +19,8 @@ class Recipe:
     optimizer: Optimizer
     coreset: Coreset | None
     delta: float
+    n_restarts: int
+    robust: Robust | None
 
     @classmethod
     def of(
@@ -26,21 +29,29 @@ class Recipe:
         optimizer: str | Optimizer,
         coreset: str | Coreset | None,
         delta: float,
+        n_restarts: int,
+        robust: Robust | None,
     ) -> "Recipe":
         """Load the plugins, and refuse a combination that one of them does not support."""
         if not (isinstance(delta, numbers.Real) and 0 <= delta < 1):
             raise InputError(f"delta must be at least 0 and below 1; got {delta!r}.")
+        if robust not in (None, *get_args(Robust)):
+            raise unknown("robust weighting", robust, get_args(Robust))
         recipe = cls(
             create(Initializer, initializer),
             create(Optimizer, optimizer),
             None if coreset is None else create(Coreset, coreset),
             float(delta),
+            whole_number("n_restarts", n_restarts, 1),
+            robust,
         )
         if delta:
             _require_support(recipe.optimizer, "delta", "Set delta=0")
-        if coreset is not None:
-            for plugin in (recipe.initializer, recipe.optimizer):
+        for plugin in (recipe.initializer, recipe.optimizer):
+            if coreset is not None:
                 _require_support(plugin, "weights", "Fit without a coreset")
+            if robust is not None:
+                _require_support(plugin, "weights", "Set robust=None")
         return recipe
 
     @property
@@ -55,7 +66,8 @@ class Recipe:
 
     def provenance(self) -> dict[str, Any]:
         """Return the recipe as JSON values."""
-        return {plugin.kind: provenance(plugin) for plugin in self.plugins} | {"delta": self.delta}
+        settings = {"delta": self.delta, "n_restarts": self.n_restarts, "robust": self.robust}
+        return {plugin.kind: provenance(plugin) for plugin in self.plugins} | settings
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int | None = None) -> int:

@@ -9,9 +9,10 @@ import numpy as np
 from paretope._data.cells import Block, Cells
 from paretope._fitting.checks import check_solution, checked_sample, checked_start
 from paretope._fitting.recipe import Recipe
-from paretope._types import Array
+from paretope._fitting.robust import fit_robustly
+from paretope._types import Array, read_only
 from paretope.errors import InputError
-from paretope.plugins import Context, Model, Problem, Solution, Support
+from paretope.plugins import Context, Model, Problem, Solution
 from paretope.plugins._registry import blame
 from paretope.toolkit.usage import solve_usage
 
@@ -33,16 +34,31 @@ def solve(
     cells: Cells, k: int, recipe: Recipe, context: Context, counts: Counts | None = None
 ) -> Model:
     """Fit `k` archetypes, and return them with the usages of all cells."""
-    context.check()
     if cells.weighted:
         recipe.require_weights()
+    if recipe.robust is not None:
+        plain, seed = replace(recipe, robust=None), context.rng.integers(2**63)
+
+        def refit(weighted: Cells) -> Model:
+            same_draws = replace(context, rng=np.random.default_rng(seed))
+            return solve(weighted, k, plain, same_draws, counts)
+
+        return fit_robustly(cells, recipe.robust, refit)
+    attempts = (_attempt(cells, k, recipe, context, counts) for _ in range(recipe.n_restarts))
+    return min(attempts, key=lambda model: model.rss)
+
+
+def _attempt(
+    cells: Cells, k: int, recipe: Recipe, context: Context, counts: Counts | None
+) -> Model:
+    context.check()
     centre = cells.mean
     rows, fitted = _cells_to_fit(cells, k, recipe, context)
     with blame(recipe.initializer):
         result = recipe.initializer.initialize(fitted, k, context)
-    start = Support.of_cells(checked_start(recipe.initializer, result, len(fitted), k))
+    start = checked_start(recipe.initializer, result, len(fitted), k)
     expression = counts and (counts.expression if rows is None else counts.expression.subset(rows))
-    problem = Problem(fitted, k, start, recipe.delta, centre, expression)
+    problem = Problem(fitted, read_only(start), centre, recipe.delta, expression)
     with blame(recipe.optimizer):
         solution = recipe.optimizer.optimize(problem, context)
         check_solution(recipe.optimizer, solution, problem)
@@ -61,7 +77,7 @@ def _cells_to_fit(
     if cells.weighted and not cells.weights.all():
         rows = np.flatnonzero(cells.weights)
         fitted = cells.subset(rows)
-    if (n_distinct := _count_distinct(fitted, k)) < k:
+    if (n_distinct := count_distinct(fitted, k)) < k:
         raise InputError(
             f"Cannot fit {k} archetypes to {n_distinct} distinct cells (n_samples={len(fitted)}). "
             "Ask for fewer archetypes."
@@ -77,7 +93,7 @@ def _cells_to_fit(
     else:
         return rows, fitted
     fitted = fitted.subset(chosen, weights)
-    if (n_distinct := _count_distinct(fitted, k)) < k:
+    if (n_distinct := count_distinct(fitted, k)) < k:
         raise InputError(
             f"The coreset has {n_distinct} distinct cells, too few for {k} archetypes. "
             "Raise its size or fraction."
@@ -85,7 +101,7 @@ def _cells_to_fit(
     return (chosen if rows is None else rows[chosen]), fitted
 
 
-def _count_distinct(cells: Cells, enough: int) -> int:
+def count_distinct(cells: Cells, enough: int) -> int:
     """Count distinct cells; the count is exact only where it is below `enough`."""
     if len(cells) == 0:
         return 0

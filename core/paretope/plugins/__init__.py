@@ -3,10 +3,11 @@
 from numba.core import event
 
 from paretope._data.cells import Block, Cells
+from paretope._data.expression import Expression, ExpressionBlock
 from paretope.plugins._base import CONTRACT, Layer, ObsColumn, Plugin
 from paretope.plugins._console import CompileNotice, Console
 from paretope.plugins._context import Context
-from paretope.plugins._describing import Characterizer, Findings, Mapper, Subject
+from paretope.plugins._describing import Characterizer, Findings, Mapper, Published, Subject
 from paretope.plugins._fitting import (
     Coreset,
     Criterion,
@@ -33,10 +34,43 @@ from paretope.plugins._registry import (
 from paretope.toolkit.sampling import Sample
 
 __all__ = [
-    "CONTRACT", "Block", "Cells", "Characterizer", "Context", "Coreset", "Criterion", "Findings", "Hooks",
-    "Initializer", "Layer", "Mapper", "Model", "ObsColumn", "Offer", "Optimizer", "Plugin", "Problem", "Sample",
-    "Solution", "Subject", "Support", "Sweep", "Task", "Verdict", "available", "create", "find", "hookimpl", "hooks",
-    "load_offer", "offers", "register", "unregister",
+    "CONTRACT",
+    "Block",
+    "Cells",
+    "Characterizer",
+    "Context",
+    "Coreset",
+    "Criterion",
+    "Expression",
+    "ExpressionBlock",
+    "Published",
+    "Findings",
+    "Hooks",
+    "Initializer",
+    "Layer",
+    "Mapper",
+    "Model",
+    "ObsColumn",
+    "Offer",
+    "Optimizer",
+    "Plugin",
+    "Problem",
+    "Sample",
+    "Solution",
+    "Subject",
+    "Support",
+    "Sweep",
+    "Task",
+    "Verdict",
+    "available",
+    "create",
+    "find",
+    "hookimpl",
+    "hooks",
+    "load_offer",
+    "offers",
+    "register",
+    "unregister",
 ]
 
 hooks.register(Console(), "console")

@@ -65,7 +65,9 @@ def validate(cls: type[Plugin], given: Mapping[str, Any]) -> dict[str, Any]:
         name = first["loc"][0]
         if first["type"] == "missing":
             hint = model.model_fields[str(name)].description or ""
-            raise InputError(f"{cls.__name__} needs the parameter {name!r}. {hint}".strip()) from None
+            raise InputError(
+                f"{cls.__name__} needs the parameter {name!r}. {hint}".strip()
+            ) from None
         rules = dict.fromkeys(e["msg"] for e in error.errors() if e["loc"][0] == name)
         raise InputError(
             f"{cls.__name__} parameter {name!r}: {' or '.join(rules)}; got {first['input']!r}."
@@ -76,7 +78,9 @@ def validate(cls: type[Plugin], given: Mapping[str, Any]) -> dict[str, Any]:
 @cache
 def _model(cls: Any) -> type[BaseModel]:
     hints = get_type_hints(cls, include_extras=True)
-    fields: dict[str, Any] = {field.name: (hints[field.name], field) for field in dataclasses.fields(cls)}
+    fields: dict[str, Any] = {
+        field.name: (hints[field.name], field) for field in dataclasses.fields(cls)
+    }
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, protected_namespaces=())
     return create_model(cls.__name__, __config__=config, **fields)
 

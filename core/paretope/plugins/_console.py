@@ -59,7 +59,7 @@ class CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.said and module.startswith("paretope"):
             self.said = True
             hooks.hook.paretope_note(
-                text="Compiling for this machine. This happens once, and takes up to 30 seconds."
+                text="Compiling on first use. This takes up to 30 seconds, and the result is kept."
             )
 
     def on_end(self, compilation: Any) -> None:

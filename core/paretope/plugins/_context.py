@@ -18,6 +18,11 @@ Result = TypeVar("Result")
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
+def seed_record(random_state: Seed) -> int | None:
+    """Return the seed to store with a result; a generator's state is not stored."""
+    return int(random_state) if isinstance(random_state, int | np.integer) else None
+
+
 @dataclass(frozen=True)
 class Context:
     """Randomness, progress, cancellation and notes for one run."""

@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from paretope._data.cells import Cells
+from paretope._data.expression import Expression
 from paretope._types import Array
 from paretope.errors import unknown
 from paretope.plugins._base import Plugin
@@ -14,8 +15,6 @@ from paretope.plugins._context import Context
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from paretope._data.expression import Expression
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,12 @@ class Subject:
     cells: Cells
     obs: "pd.DataFrame"
     """The user's annotations, without paretope's own columns."""
-    read_expression: Callable[[], "Expression"]
+    read_expression: Callable[[], Expression]
     programs: Array | None = None
     state: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property
-    def expression(self) -> "Expression":
+    def expression(self) -> Expression:
         """The cells' genes, or their traits."""
         return self.read_expression()
 
@@ -45,6 +44,15 @@ class Subject:
 
 
 @dataclass(frozen=True)
+class Published:
+    """Archetypes known only by their profiles. Plugins that support `profiles` may get these."""
+
+    names: tuple[str, ...]
+    profiles: "pd.DataFrame"
+    """Archetypes × genes."""
+
+
+@dataclass(frozen=True)
 class Findings:
     """What a characterizer returns."""
 
@@ -53,11 +61,15 @@ class Findings:
     details: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """Filled by the core from `context.note`."""
+    record: Mapping[str, Any] = field(default_factory=dict)
+    """Filled by the core with the plugin, its parameters and its version."""
 
     def top(self, n: int = 10) -> "pd.DataFrame":
         """Return each archetype's `n` highest positive scores."""
         positive = self.table[self.table["score"] > 0]
-        ranked = positive.sort_values(["archetype", "score"], ascending=[True, False], kind="stable")
+        ranked = positive.sort_values(
+            ["archetype", "score"], ascending=[True, False], kind="stable"
+        )
         return ranked.groupby("archetype", observed=True).head(n).reset_index(drop=True)
 
     def wide(self, column: str = "score") -> "pd.DataFrame":
@@ -84,5 +96,5 @@ class Mapper(Plugin):
     returns: ClassVar[Literal["usages", "scores"]] = "scores"
 
     @abstractmethod
-    def map(self, reference: Subject, target: "Expression", context: Context) -> Array:
+    def map(self, reference: Subject, target: Expression, context: Context) -> Array:
         """Return target cells × archetypes, with NaN for a cell that cannot be placed."""

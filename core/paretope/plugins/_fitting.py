@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from paretope._data.cells import Cells
+from paretope._data.expression import Expression
 from paretope._types import Array
 from paretope.plugins._base import Plugin
 from paretope.plugins._context import Context
@@ -15,8 +16,6 @@ from paretope.toolkit.sampling import Sample
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from paretope._data.expression import Expression
 
 
 class Support(NamedTuple):
@@ -49,14 +48,19 @@ class Problem:
     """What an optimizer is asked to solve."""
 
     cells: Cells
-    n_archetypes: int
-    start: Support
+    start: Array
+    """The rows of the cells that the archetypes start from."""
+    centre: Array
+    """The mean of all cells; it differs from `cells.mean` on a coreset."""
     delta: float = 0.0
     """Archetypes may be scaled about `centre` by a factor within 1 ± delta."""
-    centre: Array | None = None
-    """The mean of all cells; it differs from `cells.mean` on a coreset."""
-    counts: "Expression | None" = None
+    counts: Expression | None = None
     """The same cells' raw counts, for an optimizer that supports `counts`."""
+
+    @property
+    def n_archetypes(self) -> int:
+        """K."""
+        return len(self.start)
 
 
 @dataclass(frozen=True)

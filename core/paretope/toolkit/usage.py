@@ -41,3 +41,11 @@ def solve_usage(cells: Cells | Array, positions: Array) -> Usage:
         )
     )
     return Usage(usage, residuals)
+
+
+def isolation(positions: Array) -> Array:
+    """Return each of two or more archetypes' squared distance from the hull of the others."""
+    others = ~np.eye(len(positions), dtype=bool)
+    return np.concatenate(
+        [solve_usage(positions[~mask], positions[mask]).residuals for mask in others]
+    )

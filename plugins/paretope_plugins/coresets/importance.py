@@ -15,7 +15,9 @@ class _ImportanceCoreset(Coreset):
     supports = ("weights",)
     uniform_share: ClassVar[float]
 
-    fraction: Annotated[float, Field(gt=0, le=1, description="Draws, as a share of the cells.")] = 0.1
+    fraction: Annotated[float, Field(gt=0, le=1, description="Draws, as a share of the cells.")] = (
+        0.1
+    )
     size: Annotated[int | None, Field(ge=1, description="Draws; overrides `fraction`.")] = None
 
     def sample(self, cells: Cells, context: Context) -> Sample:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from paretope.plugins import Context, Optimizer, Problem, Solution
+from paretope.plugins import Context, Optimizer, Problem, Solution, Support
 from paretope_plugins.optimizers.active_set.level import Level
 from paretope_plugins.optimizers.active_set.refine import refine
 from paretope_plugins.optimizers.active_set.search import search
@@ -19,7 +19,8 @@ class ActiveSet(Optimizer):
     supports = ("weights", "delta")
 
     tolerance: Annotated[
-        float, Field(gt=0, lt=1, description="Stop when a step gains less than this share of the loss.")
+        float,
+        Field(gt=0, lt=1, description="Stop when a step gains less than this share of the loss."),
     ] = 1e-9
     effort: Annotated[
         int, Field(ge=0, description="Scales the search; 0 keeps the optimum nearest the start.")
@@ -28,7 +29,7 @@ class ActiveSet(Optimizer):
     def optimize(self, problem: Problem, context: Context) -> Solution:
         """Return the best optimum found."""
         if problem.cells.total == 0:
-            return Solution(problem.start.positions(problem.cells), problem.start)
+            return Solution(problem.cells.take(problem.start), Support.of_cells(problem.start))
         size = 1000 + 100 * problem.n_archetypes
         level = Level.sample(problem, size, context.rng)
         optima = search(level, [level.start()], 2 * self.effort, context)

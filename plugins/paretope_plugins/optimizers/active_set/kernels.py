@@ -39,7 +39,9 @@ class Hull(NamedTuple):
 
 
 @inner_kernel
-def _scan(cells: Array, first: int, normals: Array, scores: Array, best: Array, rows: Array) -> None:
+def _scan(
+    cells: Array, first: int, normals: Array, scores: Array, best: Array, rows: Array
+) -> None:
     """Track the cells that lie furthest along each of `normals` (D × K).
 
     Cells take turns over the rows of `best`, so each row keeps the winner of its share of them.
@@ -143,7 +145,9 @@ def _project(hull: Hull, k: int, targets: Array, positions: Array) -> None:
 
 
 @inner_kernel
-def _step(hull: Hull, gram: Array, cross: Array, positions: Array, targets: Array, normals: Array) -> None:
+def _step(
+    hull: Hull, gram: Array, cross: Array, positions: Array, targets: Array, normals: Array
+) -> None:
     """Move each archetype in turn to its best place for fixed usages."""
     n_archetypes, n_dims = len(gram), len(cross)
     for k in range(n_archetypes):
@@ -174,7 +178,6 @@ def _loss(gram: Array, cross: Array, positions: Array) -> float:
         for dim in range(len(cross)):
             linear += cross[dim, k] * positions[k, dim]
     return total(sums) - 2.0 * linear
-
 
 
 @inner_kernel
@@ -224,7 +227,9 @@ def descend(
     (k, places), n_dims = members.shape, cells.shape[1]
     candidates, best = lane_matrix(_N_CANDIDATES, k), lane_matrix(_N_CANDIDATES, k)
     factors = np.empty((k, places, places))
-    hull = Hull(pool, members, shares, sizes, factors, np.zeros(k, np.int64), candidates, np.empty(places))
+    hull = Hull(
+        pool, members, shares, sizes, factors, np.zeros(k, np.int64), candidates, np.empty(places)
+    )
     polytope, faces = new_polytope(k, n_dims), np.zeros(len(cells), np.int64)
     gram, cross, normals = lane_matrix(k, k), lane_matrix(n_dims, k), lane_matrix(n_dims, k)
     positions, previous = lane_matrix(k, n_dims), lane_matrix(k, n_dims)

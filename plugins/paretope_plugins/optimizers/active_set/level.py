@@ -58,7 +58,7 @@ class Level:
     @classmethod
     def sample(cls, problem: Problem, size: int, rng: np.random.Generator) -> "Level":
         """Return a sample whose pool is the start's cells, then its own."""
-        rows, nothing = problem.start.rows, np.empty(0)
+        rows, nothing = problem.start, np.empty(0)
         empty = cls(problem, nothing, nothing, False, rows, _points(problem, rows))
         return empty.resampled(size, rng, extend_pool=True)
 
@@ -71,7 +71,9 @@ class Level:
             return self
         cells = self.problem.cells
         is_whole = len(cells) <= 1.5 * size
-        rows, weights = (np.arange(len(cells)), cells.weights) if is_whole else _draw(self.problem, size, rng)
+        rows, weights = (
+            (np.arange(len(cells)), cells.weights) if is_whole else _draw(self.problem, size, rng)
+        )
         values = cells.take(rows) - cells.mean
         level = replace(self, cells=values, weights=weights / cells.total, is_whole=is_whole)
         return level.with_pool(rows) if extend_pool else level
@@ -83,15 +85,12 @@ class Level:
 
     def start(self) -> Mixtures:
         """Return the problem's start, whose cells lead the pool."""
-        support, k = self.problem.start, self.problem.n_archetypes
-        sizes = np.bincount(support.archetypes)
+        k = self.problem.n_archetypes
         # A point of the hull needs at most D + 1 cells; one more place holds a cell that enters.
-        places = max(min(self.cells.shape[1] + 2, len(self.problem.cells)), sizes.max())
-        members, shares = np.zeros((k, places), np.int64), np.zeros((k, places))
-        for archetype, size in enumerate(sizes):
-            members[archetype, :size] = np.flatnonzero(support.archetypes == archetype)
-            shares[archetype, :size] = support.shares[members[archetype, :size]]
-        return Mixtures(members, shares, sizes)
+        shape = k, min(self.cells.shape[1] + 2, len(self.problem.cells))
+        members, shares = np.zeros(shape, np.int64), np.zeros(shape)
+        members[:, 0], shares[:, 0] = np.arange(k), 1.0
+        return Mixtures(members, shares, np.ones(k, np.int64))
 
     def descend(
         self,

@@ -7,7 +7,7 @@ from paretope.toolkit import Array
 from paretope.toolkit.lanes import WIDTH
 from paretope.toolkit.sampling import draw
 from paretope.toolkit.threads import parallel_map
-from paretope.toolkit.usage import solve_usage
+from paretope.toolkit.usage import isolation, solve_usage
 from paretope_plugins.optimizers.active_set import kernels
 from paretope_plugins.optimizers.active_set.level import Level, Mixtures, Optimum
 
@@ -25,7 +25,9 @@ def search(level: Level, starts: list[Mixtures], patience: int, context: Context
     n_moves = min(k + k % 2, 12)
     # A sample can misrank optima whose losses differ by less than this share.
     margin = 0.005 if level.is_whole else 1.2 / np.sqrt(len(level.cells))
-    optima = _contenders(parallel_map(lambda start: level.descend(start, _TOLERANCE), starts), margin)
+    optima = _contenders(
+        parallel_map(lambda start: level.descend(start, _TOLERANCE), starts), margin
+    )
     with context.progress("Searching") as advance:
         for _ in range(_MAX_GAINS if k > 1 and patience else 0):
             moves = _Moves(level, optima[0], margin)
@@ -53,7 +55,7 @@ class _Moves:
         self.overlaps = np.einsum("id,id->i", level.cells, self.fitted) - self.lengths
         self.misfit = np.cumsum(residuals)
         masses = np.einsum("i,ik,ik->k", level.weights, usage, usage)
-        self.by_value = np.argsort(masses * _isolation(optimum.positions))
+        self.by_value = np.argsort(masses * isolation(optimum.positions))
         self.leaving = np.cumsum(1 / np.arange(1, len(masses) + 1))
 
     def attempt(self, quantiles: Array) -> Optimum:
@@ -72,14 +74,6 @@ class _Moves:
         members[leaving, 0] = len(level.pool) - len(level.cells) + entering
         shares[leaving, 0], sizes[leaving] = 1.0, 1
         return level.descend(start, _TOLERANCE, rival=self.rival, known=self.optimum)
-
-
-def _isolation(positions: Array) -> Array:
-    """Return each archetype's squared distance from the hull of the others."""
-    others = ~np.eye(len(positions), dtype=bool)
-    return np.concatenate(
-        [solve_usage(positions[~mask], positions[mask]).residuals for mask in others]
-    )
 
 
 def _contenders(optima: list[Optimum], margin: float) -> list[Optimum]:

@@ -1,0 +1,131 @@
+"""Expression, normalised block by block as it is read. The user's matrix is never changed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from paretope._data.matrix import Matrix
+from paretope._data.survey import Values
+from paretope._types import Array
+from paretope.toolkit.jit import kernel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from paretope.plugins import Context
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class ExpressionBlock:
+    """Consecutive cells. Both matrices are copies, which the reader may change."""
+
+    rows: slice
+    raw: sparse.csr_array
+    """The values as stored."""
+    size_factors: Array | None
+
+    @cached_property
+    def log(self) -> sparse.csr_array:
+        """log(1 + counts / size factor), or the stored values where they are not counts."""
+        raw = self.raw
+        if self.size_factors is None:
+            return raw
+        data = np.repeat(np.maximum(self.size_factors, np.finfo(float).tiny), np.diff(raw.indptr))
+        np.log1p(np.divide(raw.data, data, out=data), out=data)
+        return sparse.csr_array((data, raw.indices, raw.indptr), shape=raw.shape)
+
+
+class Moments(NamedTuple):
+    """Each gene's mean and standard deviation. A constant gene's deviation is exactly zero."""
+
+    mean: Array
+    std: Array
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A read-only cells × genes matrix."""
+
+    matrix: Matrix
+    genes: "pd.Index"
+    """Unique names."""
+    symbols: "pd.Index | None"
+    """The genes' symbols, where `genes` are identifiers and `var` has a column of symbols."""
+    values: Values
+    """What the matrix holds."""
+    whole: bool
+    """Whether all values are non-negative whole numbers."""
+    size_factors: Array
+    """Relative depth; 1 unless `values` is counts, and 0 for a cell with no counts."""
+    depth: Array
+    """Counts per cell, or detected genes where the counts are gone."""
+    variable: Array
+    """Which genes built the embedding; all, where that is not known."""
+    context: "Context"
+    """Lets the user cancel between blocks."""
+
+    @property
+    def n_cells(self) -> int:
+        """The number of cells."""
+        return len(self.matrix.rows)
+
+    @property
+    def spellings(self) -> list["pd.Index"]:
+        """The ways to name the genes, for `paretope.toolkit.genes.match_genes`."""
+        return [self.genes] if self.symbols is None else [self.genes, self.symbols]
+
+    def subset(self, rows: Array) -> "Expression":
+        """Return the given cells, which must ascend."""
+        return replace(
+            self,
+            matrix=self.matrix.subset(rows),
+            size_factors=self.size_factors[rows],
+            depth=self.depth[rows],
+        )
+
+    def map(self, function: Callable[[ExpressionBlock], Result]) -> Iterator[Result]:
+        """Yield `function` of each block, in order. Blocks run on several threads."""
+
+        def visit(span: slice) -> Result:
+            self.context.check()
+            factors = self.size_factors[span] if self.values == "counts" else None
+            return function(ExpressionBlock(span, self.matrix.read(span), factors))
+
+        return self.matrix.stream(visit)
+
+    def sum(self, function: Callable[[ExpressionBlock], Array]) -> Array:
+        """Return the sum of `function` over the blocks."""
+        return reduce(np.add, self.map(function))
+
+    @cached_property
+    def moments(self) -> Moments:
+        """The moments of the log values."""
+        return self.moments_of(lambda block: block.log)
+
+    def moments_of(self, read: Callable[[ExpressionBlock], sparse.csr_array]) -> Moments:
+        """Return the moments of the matrix that `read` makes of each block."""
+
+        def visit(block: ExpressionBlock) -> Array:
+            values = read(block)
+            return _column_sums(values.data, values.indices, len(self.genes))
+
+        mean, square = self.sum(visit).T / self.n_cells
+        variance = square - mean**2
+        variance[variance < 1e-13 * square] = 0  # rounding is all that a constant leaves
+        return Moments(mean, np.sqrt(variance * self.n_cells / max(self.n_cells - 1, 1)))
+
+
+@kernel
+def _column_sums(data: Array, indices: Array, n_columns: int) -> Array:
+    sums = np.zeros((n_columns, 2))
+    for entry in range(len(data)):
+        column = np.uintp(indices[entry])
+        sums[column, 0] += data[entry]
+        sums[column, 1] += data[entry] ** 2
+    return sums

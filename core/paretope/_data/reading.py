@@ -1,0 +1,76 @@
+"""Opening the files that users bring."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import anndata as ad
+import zarr
+from anndata import AnnData
+
+from paretope.errors import InputError, ParetopeError
+
+_ELEMENTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
+
+
+def read(path: str | os.PathLike[str], *, lazy: bool = False) -> AnnData:
+    """Open an `.h5ad` file, an AnnData zarr store, a 10x `.h5` file or a 10x `mtx` folder.
+
+    With `lazy=True`, the expression matrices of an h5ad file or zarr store stay on disk.
+    """
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    expected, reader = _reader(path)
+    try:
+        return reader(path, lazy)
+    except ParetopeError:
+        raise
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise InputError(
+            f"{path} cannot be read as {expected}. It may be truncated or of another format. "
+            f"({type(error).__name__}: {error})"
+        ) from error
+
+
+def _reader(path: Path) -> tuple[str, Callable[[Path, bool], AnnData]]:
+    if path.is_dir():
+        if any(path.glob("matrix.mtx*")):
+            return "a 10x mtx folder", _read_10x
+        return "an AnnData zarr store", _read_zarr
+    readers = {".h5ad": ("an h5ad file", _read_h5ad), ".h5": ("a 10x h5 file", _read_10x)}
+    if path.suffix.lower() not in readers:
+        raise InputError(
+            f"{path} has an unknown format. Expected an .h5ad file, an AnnData zarr store, "
+            "a 10x .h5 file or a 10x mtx folder."
+        )
+    return readers[path.suffix.lower()]
+
+
+def _read_h5ad(path: Path, lazy: bool) -> AnnData:
+    return ad.read_h5ad(path, backed="r" if lazy else None)
+
+
+def _read_zarr(path: Path, lazy: bool) -> AnnData:
+    group = zarr.open_group(path, mode="r")
+    if "obs" not in group or "var" not in group:
+        raise ValueError("it has no obs and var")
+    if not lazy:
+        return ad.read_zarr(group)
+
+    def on_disk(element: zarr.Array | zarr.Group) -> object:
+        return element if isinstance(element, zarr.Array) else ad.io.sparse_dataset(element)
+
+    return AnnData(
+        X=on_disk(group["X"]) if "X" in group else None,
+        layers={name: on_disk(layer) for name, layer in group["layers"].members()}
+        if "layers" in group
+        else None,
+        **{name: ad.io.read_elem(group[name]) for name in _ELEMENTS if name in group},
+    )
+
+
+def _read_10x(path: Path, lazy: bool) -> AnnData:
+    import scanpy as sc
+
+    return sc.read_10x_mtx(path, make_unique=False) if path.is_dir() else sc.read_10x_h5(path)

@@ -1,0 +1,1 @@
+"""Results in an AnnData, as plain arrays, tables and text. `docs/format.md` is the reference."""

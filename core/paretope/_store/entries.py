@@ -1,0 +1,102 @@
+"""Versioned entries of `uns`, and the encodings that survive h5ad and zarr."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope import __version__
+from paretope.errors import InputError
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "paretope_format"
+
+
+def is_entry(value: Any) -> bool:
+    """Say whether paretope wrote this value of `uns`."""
+    return isinstance(value, Mapping) and _VERSION_KEY in value
+
+
+def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
+    """Return a shallow copy of an entry, or an empty one.
+
+    Nested values are shared with views of `adata`, so they are replaced and never changed.
+    """
+    entry = adata.uns.get(key)
+    if not is_entry(entry):
+        return {}
+    if entry[_VERSION_KEY] > FORMAT_VERSION:
+        raise InputError(
+            f"uns[{key!r}] has format version {entry[_VERSION_KEY]}, and this paretope reads up to "
+            f"{FORMAT_VERSION}. Upgrade paretope."
+        )
+    return dict(entry)
+
+
+def write_entry(adata: AnnData, key: str, entry: Mapping[str, Any]) -> None:
+    """Replace an entry."""
+    adata.uns[key] = {**entry, _VERSION_KEY: FORMAT_VERSION}
+
+
+def require_plain_key(key: object) -> None:
+    """Refuse a key that h5ad or zarr would read as a path."""
+    if not (isinstance(key, str) and re.fullmatch(r"\w[\w .+-]*", key)) or key.startswith("__"):
+        raise InputError(f"The key {key!r} may hold only letters, digits, spaces and _ . + -")
+
+
+def require_free(adata: AnnData, key: str) -> None:
+    """Refuse a key under which results would overwrite something of the user's."""
+    require_plain_key(key)
+    if not read_entry(adata, key) and (key in adata.uns or key in adata.obsm or key in adata.varm):
+        raise InputError(f"The AnnData already holds other data under {key!r}. Choose another key.")
+
+
+def to_record(**values: Any) -> str:
+    """Return parameters as JSON text, with paretope's version."""
+    return json.dumps({"paretope": __version__, **values}, ensure_ascii=False)
+
+
+def escape(name: object) -> str:
+    """Return a name that is safe as an h5ad or zarr key; `unquote` restores it."""
+    reserved = r"[%/\\\x00-\x1f]|^[._]|^z(?=arr\.json$)"
+    return re.sub(reserved, lambda match: f"%{ord(match[0]):02X}", str(name))
+
+
+def pack_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy with safe column names and text as categories. The index is dropped."""
+    columns = {}
+    for name, column in table.reset_index(drop=True).items():
+        if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"):
+            column = column.astype("category")
+            labels = pd.Index([str(label) for label in column.cat.categories], dtype=object)
+            column = column.cat.rename_categories(labels)
+        columns[escape(name)] = column
+    return pd.DataFrame(columns)
+
+
+def unpack_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Undo `pack_table`. Only columns of archetypes, which are ordered, stay categorical."""
+    loose = [name for name, kind in table.dtypes.items() if kind == "category" and not kind.ordered]
+    return table.astype(dict.fromkeys(loose, object)).rename(columns=unquote).reset_index(drop=True)
+
+
+def pack_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Pack named tables."""
+    return {escape(name): pack_table(table) for name, table in tables.items()}
+
+
+def unpack_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Unpack named tables."""
+    return {unquote(name): unpack_table(table) for name, table in tables.items()}
+
+
+def with_archetypes(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """Return `table` with its `archetype` and `receiver` columns as ordered categories."""
+    kind = pd.CategoricalDtype(pd.Index(names, dtype=object), ordered=True)
+    columns = [name for name in ("archetype", "receiver") if name in table]
+    return table.astype(dict.fromkeys(columns, object)).astype(dict.fromkeys(columns, kind))

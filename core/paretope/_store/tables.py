@@ -1,0 +1,94 @@
+"""The stored results of `select` and `characterize`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+from anndata import AnnData
+
+from paretope._store.entries import (
+    escape,
+    pack_table,
+    pack_tables,
+    read_entry,
+    to_record,
+    unpack_table,
+    unpack_tables,
+    write_entry,
+)
+from paretope._store.fits import get_fit
+from paretope.errors import InputError
+from paretope.plugins import Findings, hooks
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """The evidence for each number of archetypes, and a recommendation."""
+
+    table: pd.DataFrame
+    """One row for each K: `n_archetypes`, then every criterion's statistics."""
+    recommended: int
+    reason: str
+    details: Mapping[str, pd.DataFrame]
+    record: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        return f"{self.reason}\n{self.table.to_string(index=False)}"
+
+
+def write_selection(adata: AnnData, key: str, selection: Selection) -> None:
+    """Store a selection beside any fit under `key`."""
+    record = {**selection.record, "recommended": selection.recommended, "reason": selection.reason}
+    stored = _pack(selection.table, selection.details, record)
+    write_entry(adata, key, {**read_entry(adata, key), "selection": stored})
+    hooks.hook.paretope_stored(adata=adata, key=key)
+
+
+def get_selection(adata: AnnData, key: str = "archetypes") -> Selection:
+    """Return the stored result of `select`."""
+    if (stored := read_entry(adata, key).get("selection")) is None:
+        raise InputError(f"There is no selection under {key!r}. Call paretope.select first.")
+    table, details, record = _unpack(stored)
+    return Selection(table, record.pop("recommended"), record.pop("reason"), details, record)
+
+
+def write_findings(adata: AnnData, key: str, name: str, findings: Findings) -> None:
+    """Store a characterizer's findings with the fit that they describe."""
+    entry = read_entry(adata, key)
+    stored = _pack(findings.table, findings.details, {**findings.record, "notes": findings.notes})
+    entry["findings"] = {**entry.get("findings", {}), escape(name): stored}
+    write_entry(adata, key, entry)
+    hooks.hook.paretope_stored(adata=adata, key=key)
+
+
+def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]:
+    """Return the stored results of `characterize`, by name."""
+    get_fit(adata, key)
+    found = {}
+    for name, stored in sorted(read_entry(adata, key).get("findings", {}).items()):
+        table, details, record = _unpack(stored)
+        found[unquote(name)] = Findings(table, details, tuple(record.pop("notes")), record)
+    return found
+
+
+def _pack(
+    table: pd.DataFrame, details: Mapping[str, pd.DataFrame], record: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {
+        "table": pack_table(table),
+        "details": pack_tables(details),
+        "record": to_record(**record),
+    }
+
+
+def _unpack(
+    stored: Mapping[str, Any],
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], dict[str, Any]]:
+    return (
+        unpack_table(stored["table"]),
+        unpack_tables(stored["details"]),
+        json.loads(stored["record"]),
+    )

@@ -1,0 +1,83 @@
+"""Saying what the archetypes do."""
+
+import threading
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from paretope._store.entries import require_plain_key, with_archetypes
+from paretope._store.tables import write_findings
+from paretope._verbs.subjects import CellChoice, subject_for
+from paretope.plugins import Characterizer, Context, Findings, create
+from paretope.plugins._context import Seed, seed_record
+from paretope.plugins._registry import blame, provenance, require
+
+
+def characterize(
+    adata: AnnData | pd.DataFrame,
+    characterizer: str | Characterizer = "profiles",
+    *,
+    cells: CellChoice | None = None,
+    key: str = "archetypes",
+    key_added: str | None = None,
+    random_state: Seed = 0,
+    cancel: threading.Event | None = None,
+    **parameters: Any,
+) -> Findings:
+    """Run a characterizer on a fit, and store and return its findings.
+
+    Args:
+        adata: An AnnData with a fit. Some plugins also take archetypes × genes profiles.
+        characterizer: A plugin's name, or a configured instance.
+        cells: Use only these cells: a mask, row numbers or names.
+        key: The fit's key.
+        key_added: The name to store the findings under; by default the plugin's.
+        random_state: Seeds every random choice.
+        cancel: Set it, from another thread, to stop.
+        **parameters: The plugin's parameters.
+    """
+    plugin = create(Characterizer, characterizer, **parameters)
+    if key_added is not None:
+        require_plain_key(key_added)
+    context = Context.seeded(random_state, cancel)
+    subject: Any = subject_for(plugin, adata, key, cells, context)
+    context.check()
+    with blame(plugin):
+        result = plugin.characterize(subject, context)
+    _check(plugin, result, subject.names)
+    record = {"characterizer": provenance(plugin), "random_state": seed_record(random_state)}
+    if cells is not None:
+        record["n_cells"] = len(subject.cells)
+    findings = Findings(
+        with_archetypes(result.table, subject.names).reset_index(drop=True),
+        {name: with_archetypes(table, subject.names) for name, table in result.details.items()},
+        tuple(context.notes),
+        record,
+    )
+    context.check()
+    if isinstance(adata, AnnData):
+        write_findings(adata, key, key_added or provenance(plugin)["name"], findings)
+    return findings
+
+
+def _check(plugin: Characterizer, result: Any, names: tuple[str, ...]) -> None:
+    require(plugin, isinstance(result, Findings), "it must return Findings")
+    for table in (result.table, *result.details.values()):
+        valid = isinstance(table, pd.DataFrame) and table.columns.is_unique
+        require(plugin, valid, "its tables must be DataFrames with distinct column names")
+        require(plugin, not any(table.index.names), "its tables must keep data out of the index")
+        for column in {"archetype", "receiver"} & set(table):
+            known = table[column].dropna().isin(names).all()
+            require(plugin, known, f"{column} must hold the archetypes' names")
+    table = result.table
+    require(
+        plugin,
+        {"archetype", "feature", "score"} <= set(table),
+        "its table needs archetype, feature and score",
+    )
+    require(plugin, table["score"].dtype.kind in "fiu", "score must be numeric")
+    tested = {"p_value", "p_adjusted"} & set(table)
+    require(plugin, len(tested) != 1, "p_value and p_adjusted go together")
+    for column in tested:
+        require(plugin, table[column].dropna().between(0, 1).all(), f"{column} must be from 0 to 1")

@@ -1,0 +1,93 @@
+"""Fitting archetypes to an AnnData."""
+
+import threading
+
+from anndata import AnnData
+
+from paretope._fitting import flags
+from paretope._fitting.recipe import Recipe, archetype_count
+from paretope._fitting.robust import Robust
+from paretope._fitting.solve import solve
+from paretope._store.entries import require_free
+from paretope._store.fits import Fit, archetype_names, get_fit, write_fit
+from paretope._store.preprocessing import DEPTH
+from paretope._store.space import Space
+from paretope._store.tables import write_selection
+from paretope._verbs.select import DEFAULT_CRITERIA, sweep
+from paretope._verbs.setup import Setup
+from paretope.errors import unknown
+from paretope.plugins import Context, Coreset, Initializer, Model, Optimizer
+from paretope.plugins._context import Seed, seed_record
+
+
+def fit(
+    adata: AnnData,
+    n_archetypes: int | None = None,
+    *,
+    use_rep: str | None = None,
+    n_dims: int | None = None,
+    initializer: str | Initializer = "aa++",
+    optimizer: str | Optimizer = "active_set",
+    coreset: str | Coreset | None = None,
+    delta: float = 0.0,
+    n_restarts: int = 1,
+    robust: Robust | None = None,
+    layer: str | None = None,
+    sample_key: str | None = None,
+    random_state: Seed = 0,
+    key: str = "archetypes",
+    cancel: threading.Event | None = None,
+) -> Fit:
+    """Find the archetypes, store them under `key`, and return them.
+
+    Args:
+        adata: Cells with an embedding, from `preprocess` or your own.
+        n_archetypes: K, up to 60. By default `select` chooses it.
+        use_rep: The embedding in `obsm`. By default `X_pca`, or Harmony's if it was run.
+        n_dims: How many of its leading dimensions to use. By default those above noise.
+        initializer: A plugin's name, or a configured instance.
+        optimizer: Likewise.
+        coreset: Likewise; fit a weighted sample in place of all cells.
+        delta: Let archetypes reach beyond the cells, by this share of their distance from the mean.
+        n_restarts: Keep the best of this many starts. `active_set` needs only one.
+        robust: `huber` or `bisquare` lowers the weight of badly fitted cells.
+        layer: The raw counts, for an optimizer that reads counts.
+        sample_key: The `obs` column of donors, to flag an archetype that rests on one. By
+            default columns with names like donor, patient, sample or batch are checked.
+        random_state: Seeds every random choice.
+        key: Where the results go.
+        cancel: Set it, from another thread, to stop.
+    """
+    require_free(adata, key)
+    if sample_key is not None and sample_key not in adata.obs:
+        raise unknown("obs column", sample_key, adata.obs.columns)
+    recipe = Recipe.of(initializer, optimizer, coreset, delta, n_restarts, robust)
+    selection = None
+    if n_archetypes is None:
+        context = Context.seeded(random_state, cancel)
+        selection = sweep(adata, None, DEFAULT_CRITERIA, use_rep, n_dims, recipe, layer, context)
+        context.note(selection.reason)
+        n_archetypes = selection.recommended
+    k, context = archetype_count(n_archetypes), Context.seeded(random_state, cancel)
+    setup = Setup.of(adata, Space.choose(adata, use_rep, n_dims, k), recipe, layer, context)
+    model = solve(setup.cells, k, recipe, context, setup.counts)
+    table = flags.flag_table(_flags(adata, setup, model, sample_key), archetype_names(k))
+    record = {"random_state": seed_record(random_state), "layer": layer, **recipe.provenance()}
+    write_fit(adata, key, model, setup.space, setup.rows, table, **record)
+    if selection is not None:
+        write_selection(adata, key, selection)
+    return get_fit(adata, key)
+
+
+def _flags(adata: AnnData, setup: Setup, model: Model, sample_key: str | None) -> list[flags.Flag]:
+    space, obs = setup.space, adata.obs
+    found = [
+        *flags.dimension_flags(space.n_signal, len(space.dims), space.raised),
+        *flags.geometry_flags(model, setup.cells),
+    ]
+    likely = [name for name in obs if flags.SAMPLE_COLUMN.search(str(name))]
+    for name in likely if sample_key is None else [sample_key]:
+        found += flags.sample_flags(model.usage, obs[name].iloc[setup.rows])
+    if DEPTH in obs:
+        found += flags.depth_flags(model.usage, obs[DEPTH].to_numpy()[setup.rows])
+    return found

@@ -1,0 +1,80 @@
+"""Placing other cells among the archetypes."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope._fitting.checks import on_simplex
+from paretope._store.entries import read_entry, require_free, to_record, write_entry
+from paretope._store.fits import fit_id
+from paretope._store.preprocessing import read_expression
+from paretope._types import Array
+from paretope._verbs.subjects import subject_for
+from paretope.errors import InputError
+from paretope.plugins import Context, Mapper, Subject, create, hooks
+from paretope.plugins._context import Seed
+from paretope.plugins._registry import blame, provenance, require
+
+
+def project(
+    reference: AnnData | pd.DataFrame,
+    target: AnnData,
+    mapper: str | Mapper = "ulm",
+    *,
+    layer: str | None = None,
+    key: str = "archetypes",
+    key_added: str | None = None,
+    random_state: Seed = 0,
+    cancel: threading.Event | None = None,
+    **parameters: Any,
+) -> pd.DataFrame:
+    """Return the target's cells × archetypes, and store them in `target.obsm`.
+
+    Args:
+        reference: An AnnData with a fit. Some mappers also take archetypes × genes profiles.
+        target: Other cells or spots, raw or normalised.
+        mapper: A plugin's name, or a configured instance.
+        layer: Read this layer of the target instead of `X`.
+        key: The fit's key.
+        key_added: The name in `target.obsm`; by default `key`, an underscore and the mapper's.
+        random_state: Seeds every random choice.
+        cancel: Set it, from another thread, to stop.
+        **parameters: The plugin's parameters.
+    """
+    plugin = create(Mapper, mapper, **parameters)
+    if not isinstance(target, AnnData):
+        raise InputError(f"The target must be an AnnData; got {type(target).__name__}.")
+    name = key_added or f"{key}_{provenance(plugin)['name']}"
+    require_free(target, name)
+    if (entry := read_entry(target, name)) and "fit" not in entry:
+        raise InputError(f"{name!r} holds a fit or preprocessing. Choose another key_added.")
+    context = Context.seeded(random_state, cancel)
+    subject: Any = subject_for(plugin, reference, key, None, context)
+    expression = read_expression(target, context, layer)
+    with blame(plugin):
+        values = plugin.map(subject, expression, context)
+    values = _checked(plugin, values, target.n_obs, len(subject.names))
+    entry = {
+        "names": np.array(subject.names, dtype=object),
+        "fit": fit_id(subject.positions) if isinstance(subject, Subject) else "",
+        "record": to_record(mapper=provenance(plugin), returns=plugin.returns, notes=context.notes),
+    }
+    context.check()
+    target.obsm[name] = values
+    write_entry(target, name, entry)
+    hooks.hook.paretope_stored(adata=target, key=name)
+    return pd.DataFrame(values, target.obs_names, list(subject.names), copy=True)
+
+
+def _checked(plugin: Mapper, values: Any, n_cells: int, k: int) -> Array:
+    valid = (
+        isinstance(values, np.ndarray) and values.shape == (n_cells, k) and values.dtype.kind == "f"
+    )
+    require(plugin, valid and not np.isinf(values).any(), f"it must return {n_cells} × {k} floats")
+    if plugin.returns == "usages":
+        placed = values[~np.isnan(values).all(axis=1)]
+        require(plugin, on_simplex(placed), "each cell's usages must be on the simplex, or all NaN")
+    return values

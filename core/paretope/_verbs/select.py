@@ -1,0 +1,139 @@
+"""Choosing the number of archetypes."""
+
+import threading
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+from anndata import AnnData
+
+from paretope._data.cells import Cells
+from paretope._fitting.recipe import Recipe, archetype_count
+from paretope._fitting.robust import Robust
+from paretope._fitting.solve import count_distinct, solve
+from paretope._store.entries import require_free
+from paretope._store.space import Space
+from paretope._store.tables import Selection, write_selection
+from paretope._verbs.setup import Setup
+from paretope.errors import InputError
+from paretope.plugins import (
+    Context,
+    Coreset,
+    Criterion,
+    Initializer,
+    Model,
+    Optimizer,
+    Sweep,
+    Verdict,
+    create,
+)
+from paretope.plugins._context import Seed
+from paretope.plugins._registry import blame, provenance, require
+
+DEFAULT_CRITERIA = ("variance_explained",)
+_DEFAULT_HIGHEST = 8
+
+
+def select(
+    adata: AnnData,
+    n_archetypes: int | Iterable[int] | None = None,
+    *,
+    criteria: str | Criterion | Sequence[str | Criterion] = DEFAULT_CRITERIA,
+    use_rep: str | None = None,
+    n_dims: int | None = None,
+    initializer: str | Initializer = "aa++",
+    optimizer: str | Optimizer = "active_set",
+    coreset: str | Coreset | None = None,
+    delta: float = 0.0,
+    n_restarts: int = 1,
+    robust: Robust | None = None,
+    layer: str | None = None,
+    random_state: Seed = 0,
+    key: str = "archetypes",
+    cancel: threading.Event | None = None,
+) -> Selection:
+    """Fit each number of archetypes (by default 2 to 8), and recommend one.
+
+    Each of the `criteria` may prefer a K and rule others out. The recommendation is the first
+    criterion's preference, or the nearest K below it that none rules out. All K are fitted in the
+    same dimensions. The other arguments are those of `fit`.
+    """
+    require_free(adata, key)
+    recipe = Recipe.of(initializer, optimizer, coreset, delta, n_restarts, robust)
+    context = Context.seeded(random_state, cancel)
+    criteria = [criteria] if isinstance(criteria, str | Criterion) else criteria
+    selection = sweep(adata, n_archetypes, criteria, use_rep, n_dims, recipe, layer, context)
+    write_selection(adata, key, selection)
+    return selection
+
+
+def sweep(
+    adata: AnnData,
+    n_archetypes: int | Iterable[int] | None,
+    criteria: Sequence[str | Criterion],
+    use_rep: str | None,
+    n_dims: int | None,
+    recipe: Recipe,
+    layer: str | None,
+    context: Context,
+) -> Selection:
+    """Do the work of `select` without storing it."""
+    asked = range(2, _DEFAULT_HIGHEST + 1) if n_archetypes is None else n_archetypes
+    ks = sorted({archetype_count(k) for k in (asked if isinstance(asked, Iterable) else [asked])})
+    plugins = [create(Criterion, criterion) for criterion in criteria]
+    if not ks or not plugins:
+        raise InputError("select needs at least one number of archetypes and one criterion.")
+    setup = Setup.of(adata, Space.choose(adata, use_rep, n_dims, ks[-1]), recipe, layer, context)
+    if n_archetypes is None:
+        ks = ks[: max(count_distinct(setup.cells, ks[-1]) - 1, 1)]
+
+    def refit(cells: Cells, k: int, context: Context) -> Model:
+        return solve(cells, k, recipe, context, setup.counts)
+
+    models = context.map(lambda k, own: refit(setup.cells, k, own), ks[::-1], "Fitting each K")
+    inputs = Sweep(setup.cells, dict(zip(ks, models[::-1], strict=True)), refit)
+    verdicts = [judge(plugin, inputs, context) for plugin in plugins]
+    table = pd.concat([verdict.table for verdict in verdicts], axis=1).reindex(ks)
+    table = table.loc[:, ~table.columns.duplicated()].rename_axis("n_archetypes").reset_index()
+    details = {name: each for verdict in verdicts for name, each in verdict.details.items()}
+    record = {
+        "use_rep": setup.space.rep,
+        "dims": setup.space.dims,
+        "checksum": setup.space.checksum(adata),
+        "criteria": [provenance(plugin) for plugin in plugins],
+        **recipe.provenance(),
+    }
+    recommended, reason = _recommend(ks, verdicts)
+    if setup.space.n_signal == 0:
+        reason += " No dimension stands above noise, so no K may be meaningful."
+    return Selection(table, recommended, reason, details, record)
+
+
+def judge(plugin: Criterion, inputs: Sweep, context: Context) -> Verdict:
+    """Run a criterion and check its verdict."""
+    context.check()
+    with blame(plugin):
+        verdict = plugin.evaluate(inputs, context)
+    require(plugin, isinstance(verdict, Verdict), "it must return a Verdict")
+    table, ks = verdict.table, set(inputs.models)
+    valid = isinstance(table, pd.DataFrame) and table.index.is_unique and set(table.index) == ks
+    require(plugin, valid, "its table must have one row for each K, and K as its index")
+    named = {verdict.preferred, *verdict.ruled_out} - {None}
+    require(plugin, named <= ks, "it may prefer or rule out only a K of the sweep")
+    tables = all(isinstance(each, pd.DataFrame) for each in verdict.details.values())
+    require(plugin, tables, "its details must be DataFrames")
+    return verdict
+
+
+def _recommend(ks: list[int], verdicts: list[Verdict]) -> tuple[int, str]:
+    allowed = [k for k in ks if not any(k in verdict.ruled_out for verdict in verdicts)]
+    leader = next((verdict for verdict in verdicts if verdict.preferred is not None), None)
+    wanted = ks[-1] if leader is None or leader.preferred is None else int(leader.preferred)
+    below = [k for k in allowed if k <= wanted]
+    chosen = below[-1] if below else min(allowed, default=wanted)
+    if leader is None:
+        because = "no criterion prefers a number, and it is the largest that none rules out"
+    else:
+        because = leader.reason or f"the first criterion prefers {wanted}"
+    objections = [v.reason or f"{wanted} is ruled out" for v in verdicts if wanted in v.ruled_out]
+    but = f", but {' and '.join(objections)}" if objections else ""
+    return chosen, f"K = {chosen} is recommended: {because}{but}."

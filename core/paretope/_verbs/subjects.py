@@ -1,0 +1,96 @@
+"""What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope._data.cells import Cells
+from paretope._store.entries import is_entry
+from paretope._store.fits import DOMINANT, get_fit
+from paretope._store.preprocessing import read_expression
+from paretope._types import Array, read_only
+from paretope.errors import InputError, unknown
+from paretope.plugins import Context, Plugin, Published, Subject
+from paretope.plugins._registry import provenance
+from paretope.toolkit.usage import MAX_ARCHETYPES
+
+CellChoice = Array | pd.Series | pd.Index | Sequence[int] | Sequence[str] | Sequence[bool]
+
+
+def subject_for(
+    plugin: Plugin,
+    source: AnnData | pd.DataFrame,
+    key: str,
+    cells: CellChoice | None,
+    context: Context,
+) -> Subject | Published:
+    """Return the view of `source` that `plugin` may read."""
+    if isinstance(source, AnnData):
+        return _fitted(source, key, cells, context)
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"Expected an AnnData or a DataFrame of profiles; got {type(source).__name__}."
+        )
+    if "profiles" not in plugin.supports or cells is not None:
+        raise InputError(
+            f"The {plugin.kind} {provenance(plugin)['name']!r} needs cells here, and a table of "
+            "profiles has none. Pass an AnnData with a fit."
+        )
+    return _published(source)
+
+
+def _fitted(adata: AnnData, key: str, cells: CellChoice | None, context: Context) -> Subject:
+    fit = get_fit(adata, key)
+    rows = fit.rows if cells is None else np.intersect1d(fit.rows, _rows(adata, cells))
+    if len(rows) < 2:
+        raise InputError(f"At least 2 fitted cells are needed; got {len(rows)}.")
+    ours = {name + DOMINANT for name, value in adata.uns.items() if is_entry(value)}
+    columns = [
+        name for name in adata.obs if name not in ours and not str(name).startswith("paretope_")
+    ]
+    chosen = slice(None) if len(rows) == adata.n_obs else rows
+    return Subject(
+        fit.names,
+        fit.positions,
+        read_only(fit.usage[chosen]),
+        Cells(fit.embedding[chosen]),
+        adata.obs[columns].iloc[chosen].copy(),
+        lambda: read_expression(adata, context).subset(rows),
+        None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
+        fit.state,
+    )
+
+
+def _rows(adata: AnnData, cells: CellChoice) -> Array:
+    chosen = np.asarray(cells)
+    if chosen.dtype.kind in "OUT":
+        for name in pd.Index(chosen).difference(adata.obs_names)[:1]:
+            raise unknown("cell", name, adata.obs_names)
+        return np.flatnonzero(adata.obs_names.isin(chosen))
+    try:
+        return np.arange(adata.n_obs)[chosen]
+    except IndexError as error:
+        raise InputError(
+            f"cells must be a mask, row numbers or names of the cells: {error}"
+        ) from None
+
+
+def _published(table: pd.DataFrame) -> Published:
+    table = table.rename(index=str, columns=str)
+    for what, labels in {"archetype": table.index, "gene": table.columns}.items():
+        if labels.has_duplicates:
+            raise InputError(
+                f"The profiles name the {what} {labels[labels.duplicated()][0]!r} twice."
+            )
+    if len(text := table.select_dtypes(exclude="number").columns) or table.empty:
+        raise InputError(
+            "Profiles must be numbers, with archetypes in the index and genes in the columns. "
+            f"These columns are not: {', '.join(text[:5])}."
+        )
+    if len(table) > max(table.shape[1], MAX_ARCHETYPES):
+        raise InputError(
+            f"The profiles have {len(table):,} rows. Archetypes go in rows: pass table.T."
+        )
+    return Published(tuple(table.index), table.astype(np.float64))

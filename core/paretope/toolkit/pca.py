@@ -1,0 +1,103 @@
+"""Principal components of sparse data, through the genes' covariance matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import eigsh
+
+from paretope._data.expression import Expression
+from paretope._types import Array
+from paretope.toolkit.jit import kernel
+from paretope.toolkit.threads import parallel_map
+
+_MAX_SPARSE_DENSITY = 0.25  # denser blocks multiply faster through BLAS
+_GENES_A_TASK = 64
+
+
+class Components(NamedTuple):
+    """Eigenvalues in falling order, and genes × components."""
+
+    variances: Array
+    loadings: Array
+
+
+def covariance(expression: Expression, genes: Array) -> Array:
+    """Return the covariance of the log values of `genes`, given as column numbers."""
+    products = np.zeros((len(genes), len(genes)))
+    for block in expression.map(lambda block: block.log[:, genes]):
+        add_products(block, products)
+    mean, n_cells = expression.moments.mean[genes], expression.n_cells
+    products = symmetric(products)
+    products -= np.outer(n_cells * mean, mean)
+    return products / max(n_cells - 1, 1)
+
+
+def add_products(block: sparse.csr_array, products: Array) -> None:
+    """Add `block.T @ block` to the upper triangle of `products`. Its columns must be sorted."""
+    if block.nnz > _MAX_SPARSE_DENSITY * block.shape[0] * block.shape[1]:
+        dense = block.toarray()
+        products += np.triu(dense.T @ dense)
+        return
+    # Each column lists where its entries lie in `block`, so a task fills whole rows of `products`.
+    places = np.arange(block.nnz, dtype=np.int32)
+    columns = sparse.csr_array((places, block.indices, block.indptr), block.shape).tocsc()
+    index_arrays = block.indices, block.indptr, columns.data, columns.indices, columns.indptr
+    arrays = [block.data, *(array.astype(np.uint32) for array in index_arrays)]
+    parallel_map(
+        lambda first: _add_rows(*arrays, first, products[first : first + _GENES_A_TASK]),
+        range(0, len(products), _GENES_A_TASK),
+    )
+
+
+def symmetric(upper: Array) -> Array:
+    """Return the symmetric matrix with this upper triangle and zeros below it."""
+    whole = upper + upper.T
+    np.fill_diagonal(whole, upper.diagonal())
+    return whole
+
+
+def leading_components(matrix: Array, n: int, tolerance: float = 1e-9) -> Components:
+    """Return the `n` largest eigenvalues of a covariance matrix, with their eigenvectors."""
+    size = len(matrix)
+    if size < max(10 * n, 200):
+        variances, loadings = linalg.eigh(matrix, subset_by_index=(size - n, size - 1))
+    else:
+        start = np.random.default_rng(0).normal(size=size).astype(matrix.dtype)
+        variances, loadings = eigsh(matrix, n, which="LA", v0=start, tol=tolerance)
+    order = np.argsort(-variances, kind="stable")
+    loadings = loadings[:, order]
+    loadings *= np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(n)])
+    return Components(np.maximum(variances[order], 0), loadings)
+
+
+def project_genes(expression: Expression, loadings: Array) -> Array:
+    """Return the centred log values times `loadings` (genes × components), as float32."""
+    used = np.flatnonzero(loadings.any(axis=1))
+    loadings = np.ascontiguousarray(loadings[used])
+    offset = expression.moments.mean[used] @ loadings
+    blocks = expression.map(
+        lambda block: (block.log[:, used] @ loadings - offset).astype(np.float32)
+    )
+    return np.concatenate(list(blocks))
+
+
+@kernel
+def _add_rows(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    places: Array,
+    cells: Array,
+    starts: Array,
+    first: int,
+    out: Array,
+) -> None:
+    for gene in range(len(out)):
+        row = out[gene]
+        for entry in range(starts[first + gene], starts[first + gene + 1]):
+            place, end = places[entry], indptr[cells[entry] + 1]
+            values, partners = data[place:end], indices[place:end]
+            own = values[0]
+            for other in range(len(values)):
+                row[partners[other]] += own * values[other]

@@ -1,0 +1,53 @@
+"""Mapping by a univariate linear model."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Published, Subject
+from paretope.toolkit import Array
+from paretope.toolkit.genes import match_genes, spellings
+from paretope.toolkit.profiles import profile_table
+
+
+@dataclass(frozen=True)
+class UlmMapper(Mapper):
+    """Score each cell by the t value of regressing its log expression on an archetype's profile."""
+
+    contract = 1
+    supports = ("profiles",)
+    returns = "scores"
+    doi = "10.1093/bioadv/vbac016"
+
+    min_counts: Annotated[
+        int,
+        Field(
+            ge=1,
+            description="Cells with fewer counts (or else detected genes) among the shared genes get NaN.",
+        ),
+    ] = 5
+
+    def map(self, reference: Subject | Published, target: Expression, context: Context) -> Array:
+        """Return decoupler's t values, from one sparse product."""
+        table = profile_table(reference, context)
+        places = match_genes(
+            spellings(reference, table.columns), target.spellings, "the target", context
+        )
+        shared = np.flatnonzero(places >= 0)
+        profiles = table.to_numpy().T[places[shared]]
+        profiles = np.ascontiguousarray(profiles - profiles.mean(axis=0))
+        lengths, n_genes = np.linalg.norm(profiles, axis=0), len(shared)
+
+        def t_values(block: ExpressionBlock) -> Array:
+            log, raw = block.log[:, shared], block.raw[:, shared]
+            counts = raw.sum(axis=1) if target.whole else (raw != 0).sum(axis=1)
+            squares = log.power(2).sum(axis=1)
+            spread = squares - log.sum(axis=1) ** 2 / n_genes
+            usable = (counts >= min(self.min_counts, n_genes)) & (spread > 1e-12 * squares)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                r = log @ profiles / np.outer(np.sqrt(np.where(usable, spread, np.nan)), lengths)
+                return r * np.sqrt((n_genes - 2) / np.maximum(1 - r**2, np.finfo(float).eps))
+
+        return np.concatenate(list(target.map(t_values)))

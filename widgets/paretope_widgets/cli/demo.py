@@ -1,0 +1,20 @@
+"""`paretope demo`."""
+
+from argparse import Namespace
+
+import paretope as pt
+from paretope_widgets.cli.options import parser
+from paretope_widgets.cli.output import require_writable
+from paretope_widgets.cli.run import analyse
+
+
+def main(options: Namespace) -> None:
+    """Run the main job, with its defaults, on simulated counts."""
+    require_writable(options.out, None, options.overwrite)
+    adata = pt.simulate.counts()
+    truth = adata.obsm["true_usage"]
+    print(f"Simulated {adata.n_obs:,} cells from {truth.shape[1]} archetypes.")
+    defaults = parser().parse_args(["run", "simulated", f"--out={options.out}"])
+    fit = analyse(adata, defaults, "Archetypes of simulated cells")
+    found = pt.simulate.recovery(fit.usage, truth)
+    print(f"The usages correlate with the true ones at r = {found.min():.2f} to {found.max():.2f}.")

@@ -1,0 +1,87 @@
+"""The commands' options. Plugins' parameters come from the plugins, through `--set`."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from paretope import __version__
+
+
+def parser() -> ArgumentParser:
+    """Return the parser of all commands."""
+    root = ArgumentParser(
+        prog="paretope", description="Find the archetypes that cells are mixtures of."
+    )
+    root.add_argument("--version", action="version", version=f"paretope {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+
+    demo = command("demo", "analyse simulated cells with known archetypes")
+    demo.add_argument(
+        "-o", "--out", type=Path, default=Path("paretope-demo"), help="the output folder"
+    )
+    demo.add_argument("--overwrite", action="store_true", help="replace earlier results there")
+
+    _add_run(command("run", "go from counts to archetypes, their genes and a report"))
+
+    plugins = command("plugins", "list the installed plugins")
+    actions = plugins.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("show", help="describe a plugin and its parameters").add_argument("name")
+    return root
+
+
+def _add_run(run: ArgumentParser) -> None:
+    run.add_argument("input", type=Path, help="an .h5ad file, a zarr store, or 10x output")
+    run.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
+    run.add_argument("--overwrite", action="store_true", help="replace earlier results there")
+    run.add_argument("--seed", type=int, default=0, help="seeds every random choice (default: 0)")
+
+    add = run.add_argument_group("data").add_argument
+    add("--layer", help="read this layer instead of X")
+    add(
+        "--values",
+        choices=["counts", "log", "scaled", "traits"],
+        help="what the matrix holds (default: told from its values)",
+    )
+    add("--batch-key", metavar="COL", help="merge these batches with Harmony")
+    add("--sample-key", metavar="COL", help="the obs column of donors or samples")
+    add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
+    add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
+
+    add = run.add_argument_group("fit").add_argument
+    add(
+        "-k",
+        "--n-archetypes",
+        type=int,
+        metavar="K",
+        help="archetypes (default: chosen from 2 to 8)",
+    )
+    add(
+        "--delta",
+        type=float,
+        default=0.0,
+        help="let archetypes reach beyond the cells by this share",
+    )
+    add("--restarts", type=int, default=1, metavar="N", help="keep the best of N starts")
+    add("--robust", choices=["huber", "bisquare"], help="lower the weight of outliers")
+
+    add = run.add_argument_group("plugins", "`paretope plugins` lists them").add_argument
+    add("--initializer", metavar="NAME", default="aa++")
+    add("--optimizer", metavar="NAME", default="active_set")
+    add("--coreset", metavar="NAME")
+    add("--criterion", metavar="NAME", action="append", help="choose K with these; repeatable")
+    add(
+        "--characterize",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="run this too; repeatable",
+    )
+    add(
+        "--set",
+        metavar="NAME.PARAMETER=VALUE",
+        action="append",
+        default=[],
+        help="set a plugin's parameter; repeatable",
+    )

@@ -1,0 +1,56 @@
+"""`paretope plugins`."""
+
+from argparse import Namespace
+from typing import Any
+
+from paretope import plugins
+from paretope.errors import PluginError, unknown
+
+
+def main(options: Namespace) -> int:
+    """List all plugins, or act on those with one name."""
+    if options.action is None:
+        _list()
+        return 0
+    offers = plugins.offers()
+    chosen = [o for o in offers if options.name in (o.name, f"{o.provider}:{o.name}")]
+    if not chosen:
+        raise unknown("plugin", options.name, sorted({offer.name for offer in offers}))
+    for offer in chosen:
+        _show(offer)
+    return 0
+
+
+def _list() -> None:
+    rows = [("KIND", "NAME", "PROVIDER", "STATUS")]
+    for offer in plugins.offers():
+        try:
+            status = f"ok: {plugins.load_offer(offer).summary()}"
+        except PluginError as error:
+            status = f"unavailable: {error}"
+        rows.append((offer.kind, offer.name, offer.provider, status))
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    for row in rows:
+        print(*map(str.ljust, row, widths), row[-1], sep="  ")
+
+
+def _show(offer: plugins.Offer) -> None:
+    cls = plugins.load_offer(offer)
+    print(f"{offer.name} ({offer.kind}, from {offer.provider} {offer.version})\n  {cls.summary()}")
+    if cls.supports:
+        print(f"  Supports: {', '.join(cls.supports)}")
+    if cls.doi:
+        print(f"  Reference: doi:{cls.doi}")
+    for name, field in cls.schema()["properties"].items():
+        default = f"default {field['default']}" if "default" in field else "no default"
+        print(f"  --set {offer.name}.{name}=<{_values(field)}> ({default})")
+        if "description" in field:
+            print(f"      {field['description']}")
+
+
+def _values(field: dict[str, Any]) -> str:
+    options = [each for each in field.get("anyOf", [field]) if each.get("type") != "object"]
+    words = (
+        str(word) for each in options for word in each.get("enum", [each.get("type", "value")])
+    )
+    return "|".join(dict.fromkeys(words)).replace("null", "none")

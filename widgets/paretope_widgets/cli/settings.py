@@ -1,0 +1,45 @@
+"""Plugins configured by `--set NAME.PARAMETER=VALUE`."""
+
+import re
+from typing import Any, TypeVar
+
+from paretope.errors import InputError, unknown
+from paretope.plugins import Plugin, create, find, load_offer
+
+Kind = TypeVar("Kind", bound=Plugin)
+
+
+class Settings:
+    """Hands each plugin its parameters, and notices those that no plugin took."""
+
+    def __init__(self, assignments: list[str]) -> None:
+        self._given: dict[str, dict[str, str]] = {}
+        self._created: list[str] = []
+        for assignment in assignments:
+            if not (match := re.fullmatch(r"([^=]+)\.(\w+)=(.*)", assignment, re.DOTALL)):
+                raise InputError(f"--set takes NAME.PARAMETER=VALUE; got {assignment!r}.")
+            self._given.setdefault(match[1], {})[match[2]] = match[3]
+
+    def create(self, kind: type[Kind], name: str, **defaults: Any) -> Kind:
+        """Return the plugin `name`, given those `defaults` that it has a parameter for."""
+        fields = load_offer(find(kind.kind, name)).schema()["properties"]
+        parameters = {
+            key: value for key, value in defaults.items() if key in fields and value is not None
+        }
+        for key, text in self._given.get(name, {}).items():
+            parameters[key] = _parse(text, fields.get(key, {}))
+        self._created.append(name)
+        return create(kind, name, **parameters)
+
+    def require_all_used(self) -> None:
+        """Refuse a setting for a plugin that does not run."""
+        for name in self._given.keys() - set(self._created):
+            raise unknown("plugin in --set", name, self._created)
+
+
+def _parse(text: str, field: dict[str, Any]) -> Any:
+    """Make None and lists; pydantic converts the rest from text."""
+    types = {option.get("type") for option in field.get("anyOf", [field])}
+    if "null" in types and text.lower() == "none":
+        return None
+    return text.split(",") if "array" in types else text

@@ -1,0 +1,121 @@
+"""Cells among their archetypes."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+import paretope as pt
+from paretope.errors import InputError
+from paretope.toolkit import Array
+from paretope_widgets.plots.style import FAINT, INK, axes, colors, literal
+
+_MAX_DRAWN = 50_000
+_MAX_LEGEND = 24
+
+
+def archetypes(
+    adata: AnnData,
+    color: str | None = None,
+    *,
+    dims: tuple[int, int] = (0, 1),
+    key: str = "archetypes",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the cells and the polytope in two of the fitted dimensions, counted from 0.
+
+    `color` is an `obs` column, a gene or an archetype; by default, the dominant archetype.
+    """
+    fit = pt.get_fit(adata, key)
+    n_dims = fit.positions.shape[1]
+    if n_dims == 1:
+        height = np.random.default_rng(0).uniform(-1, 1, len(fit.embedding))
+        cells, corners = np.column_stack([fit.embedding, height]), fit.positions * [1, 0]
+        labels = [_axis_label(fit, 0), "random jitter"]
+    elif len(dims) == 2 and all(0 <= dim < n_dims for dim in dims):
+        cells, corners = fit.embedding[:, list(dims)], fit.positions[:, list(dims)]
+        labels = [_axis_label(fit, dim) for dim in dims]
+    else:
+        raise InputError(f"dims must be two numbers from 0 to {n_dims - 1}; got {dims}.")
+    ax = axes(ax)
+    _scatter(ax, adata, fit, cells, color)
+    _draw_polytope(ax, fit, corners, list(combinations(range(len(corners)), 2)))
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    ax.margins(0.1)
+    return ax
+
+
+def simplex(
+    adata: AnnData, color: str | None = None, *, key: str = "archetypes", ax: Axes | None = None
+) -> Axes:
+    """Draw the archetypes on a circle, and each cell at the mixture that its usages give."""
+    fit = pt.get_fit(adata, key)
+    k = fit.n_archetypes
+    angles = 2 * np.pi * np.arange(k) / k + (np.pi / 2 if k == 2 else 0)
+    corners = np.column_stack([np.sin(angles), np.cos(angles)])
+    ax = axes(ax)
+    _scatter(ax, adata, fit, fit.usage @ corners, color)
+    _draw_polytope(ax, fit, corners, [(i, (i + 1) % k) for i in range(k)])
+    ax.set(aspect="equal", xlim=(-1.25, 1.25), ylim=(-1.25, 1.25))
+    ax.set_axis_off()
+    return ax
+
+
+def _axis_label(fit: pt.Fit, dim: int) -> str:
+    rep, number = fit.record["use_rep"], fit.record["dims"][dim] + 1
+    return f"PC {number}" if rep == "X_pca" else literal(f"{rep} {number}")
+
+
+def _scatter(ax: Axes, adata: AnnData, fit: pt.Fit, points: Array, color: str | None) -> None:
+    # A random order keeps one group from hiding another, and its start is a fair sample.
+    rows = np.random.default_rng(0).permutation(fit.rows)[:_MAX_DRAWN]
+    style = {"s": np.clip(12_000 / len(rows), 1, 20), "linewidths": 0, "rasterized": True}
+    if color is None:
+        values = pd.Series(fit.dominant)
+    else:
+        values = pt.get_values(adata, color, key=fit.key)
+    if values.dtype.kind in "iuf":
+        shades = values.to_numpy(float, na_value=np.nan)[rows]
+        drawn = ax.scatter(*points[rows].T, c=shades, cmap="viridis", **style)
+        ax.figure.colorbar(drawn, ax=ax, shrink=0.7, label=literal(color))
+        return
+    groups = values.astype("category").cat
+    palette = np.array([*colors(len(groups.categories)), FAINT])
+    ax.scatter(*points[rows].T, c=palette[groups.codes.to_numpy()[rows]], alpha=0.7, **style)
+    if color is not None and len(groups.categories) <= _MAX_LEGEND:
+        ax.legend(
+            [Line2D([], [], marker="o", linestyle="", color=shade) for shade in palette[:-1]],
+            [literal(f" {name}") for name in groups.categories],  # a leading _ would hide a label
+            title=literal(color),
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            frameon=False,
+            fontsize="small",
+            handletextpad=0,
+        )
+
+
+def _draw_polytope(ax: Axes, fit: pt.Fit, corners: Array, edges: list[tuple[int, int]]) -> None:
+    lines = [corners[list(edge)] for edge in edges]
+    ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.6, alpha=0.4))
+    ax.scatter(*corners.T, c=colors(len(corners)), s=80, edgecolors=INK, marker="D", zorder=3)
+    extent = np.ptp(corners, axis=0)
+    extent[extent < 1e-9 * extent.max(initial=1e-300)] = np.inf
+    for name, corner in zip(fit.names, corners, strict=True):
+        outward = (corner - corners.mean(axis=0)) / extent + [0, 1e-6]
+        x, y = outward / np.linalg.norm(outward)
+        ax.annotate(
+            literal(name),
+            corner,
+            xytext=(9 * x, 13 * y),
+            textcoords="offset points",
+            ha="left" if x > 0.3 else "right" if x < -0.3 else "center",
+            va="center",
+            fontweight="bold",
+            path_effects=[withStroke(linewidth=3, foreground="white")],
+        )

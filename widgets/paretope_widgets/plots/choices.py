@@ -1,0 +1,47 @@
+"""The evidence for the number of dimensions and of archetypes."""
+
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatter, MaxNLocator
+
+import paretope as pt
+from paretope.errors import InputError, unknown
+from paretope_widgets.plots.style import FAINT, INK, axes, colors, literal
+
+
+def selection(
+    adata: AnnData, statistic: str | None = None, *, key: str = "archetypes", ax: Axes | None = None
+) -> Axes:
+    """Draw one column of the selection's table (by default the first) against K."""
+    choice = pt.get_selection(adata, key)
+    table = choice.table.set_index("n_archetypes")
+    statistic = statistic or table.columns[0]
+    if statistic not in table:
+        raise unknown("statistic", statistic, table.columns)
+    ax = axes(ax, 4.5, 3.2)
+    ax.plot(table[statistic], "o-", color=INK, markersize=4)
+    ax.axvline(choice.recommended, color=colors(2)[1], label="recommended", zorder=0)
+    label = literal(statistic).replace("r2", "R²").replace("_", " ")
+    ax.set(xlabel="Archetypes", ylabel=label[0].upper() + label[1:])
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
+    return ax
+
+
+def dimensions(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+    """Draw each principal component's variance against what shuffled genes give."""
+    table = pt.get_preprocessing(adata).dimensions
+    if table is None:
+        raise InputError("Nothing was shuffled. Call paretope.preprocess without n_dims.")
+    table = table[table["tested_variance"] > 1e-6 * table["tested_variance"].max()]
+    ax = axes(ax, 4.5, 3.2)
+    for kept, shade, label in [(True, colors(1)[0], "kept"), (False, FAINT, "not kept")]:
+        part = table[table["kept"] == kept]
+        ax.scatter(part["component"], part["tested_variance"], s=16, color=shade, label=label)
+    ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="shuffled")
+    ax.set(xlabel="Principal component", ylabel="Variance", yscale="log")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(LogFormatter())
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
+    return ax
