@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from paretope._store.files import replacing, write
     from paretope._store.fits import Fit, get_fit
     from paretope._store.preprocessing import Preprocessing, get_preprocessing
-    from paretope._store.tables import Selection, get_findings, get_selection
+    from paretope._store.tables import Selection, get_ellipsoids, get_findings, get_selection
+    from paretope._verbs.benchmark import Benchmark, benchmark
     from paretope._verbs.characterize import characterize
     from paretope._verbs.fit import fit
+    from paretope._verbs.match import match
     from paretope._verbs.preprocess import preprocess
     from paretope._verbs.project import project
     from paretope._verbs.rename import rename
@@ -23,18 +25,22 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Archetypes",
+    "Benchmark",
     "Findings",
     "Fit",
     "Preprocessing",
     "Selection",
+    "benchmark",
     "characterize",
     "errors",
     "fit",
+    "get_ellipsoids",
     "get_findings",
     "get_fit",
     "get_preprocessing",
     "get_selection",
     "get_values",
+    "match",
     "plugins",
     "preprocess",
     "project",
@@ -62,9 +68,11 @@ _HOMES = {
     "_store.files": ["replacing", "write"],
     "_store.fits": ["Fit", "get_fit"],
     "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
-    "_store.tables": ["Selection", "get_findings", "get_selection"],
+    "_store.tables": ["Selection", "get_ellipsoids", "get_findings", "get_selection"],
+    "_verbs.benchmark": ["Benchmark", "benchmark"],
     "_verbs.characterize": ["characterize"],
     "_verbs.fit": ["fit"],
+    "_verbs.match": ["match"],
     "_verbs.preprocess": ["preprocess"],
     "_verbs.project": ["project"],
     "_verbs.rename": ["rename"],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from paretope._types import Array
+from paretope.toolkit.matching import correlations, pair_up
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -81,8 +82,6 @@ def counts(
 
 def recovery(usage: Array, true_usage: Array) -> Array:
     """Return the correlation of each true archetype's usage with that of its match in a fit."""
-    from scipy.optimize import linear_sum_assignment
-
-    k = true_usage.shape[1]
-    correlations = np.nan_to_num(np.corrcoef(true_usage.T, usage.T)[:k, k:])
-    return correlations[linear_sum_assignment(correlations, maximize=True)]
+    matrix = correlations(true_usage, usage)
+    partners = pair_up(-matrix)
+    return np.where(partners >= 0, matrix[np.arange(len(matrix)), partners], 0.0)

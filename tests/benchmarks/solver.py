@@ -67,7 +67,10 @@ def seeds():
 def growth():
     row("Cells", "D", "K", "Seconds", "Peak extra MB", "Limit, MB")
     sizes = [(10**power, 20, 6) for power in (4, 5, 6, 7)]
-    sizes += [(100_000, d, k) for d, k in [(2, 3), (200, 6), (20, 8), (20, 9), (20, 12), (50, 20), (50, 30)]]
+    sizes += [
+        (100_000, d, k)
+        for d, k in [(2, 3), (200, 6), (20, 8), (20, 9), (20, 12), (50, 20), (50, 30)]
+    ]
     for n_cells, n_dims, k in sizes:
         values = simulated(n_cells, n_dims, k)
         seconds, _ = timed(lambda values=values, k=k: pt.Archetypes(k).fit(values), 3, patience=5)
@@ -75,7 +78,14 @@ def growth():
         usage = pt.Archetypes(k).fit(values).usage_
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        row(f"{n_cells:,}", n_dims, k, seconds, round(peak / 1e6), round((2 * values.nbytes + usage.nbytes) / 1e6))
+        row(
+            f"{n_cells:,}",
+            n_dims,
+            k,
+            seconds,
+            round(peak / 1e6),
+            round((2 * values.nbytes + usage.nbytes) / 1e6),
+        )
 
 
 def startup():

@@ -67,6 +67,10 @@ class Cells:
         """Return the same cells with other weights."""
         return Cells(self._values, weights)
 
+    def same_rows_as(self, other: "Cells") -> bool:
+        """Say whether `other` is these cells, perhaps reweighted."""
+        return self._values is other._values
+
     @cached_property
     def mean(self) -> Array:
         """The weighted mean."""
@@ -85,6 +89,23 @@ class Cells:
     def total(self) -> float:
         """The weighted sum of squares about the mean."""
         return self.weighted_sum(self.spread)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The weighted D × D covariance, with the sum of the weights as its divisor."""
+        mean = self.mean
+
+        def scatter(block: Block) -> Array:
+            centred = block.values - mean
+            return (centred.T * block.weights) @ centred
+
+        return read_only(np.sum(self.map(scatter), axis=0) / self.weights.sum())
+
+    @cached_property
+    def principal_axes(self) -> tuple[Array, Array]:
+        """The variances in falling order, and their axes as columns."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        return read_only(variances[::-1]), read_only(axes[:, ::-1])
 
     def r2(self, rss: float) -> float:
         """Return the share of `total` that a fit with this residual sum of squares explains."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import anndata as ad
+import numpy as np
 import zarr
 from anndata import AnnData
 
@@ -14,7 +15,7 @@ _ELEMENTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
 
 
 def read(path: str | os.PathLike[str], *, lazy: bool = False) -> AnnData:
-    """Open an `.h5ad` file, an AnnData zarr store, a 10x `.h5` file or a 10x `mtx` folder.
+    """Open an `.h5ad` file, an AnnData zarr store, 10x output (`.h5`, `mtx`) or an `.npy` embedding.
 
     With `lazy=True`, the expression matrices of an h5ad file or zarr store stay on disk.
     """
@@ -38,11 +39,15 @@ def _reader(path: Path) -> tuple[str, Callable[[Path, bool], AnnData]]:
         if any(path.glob("matrix.mtx*")):
             return "a 10x mtx folder", _read_10x
         return "an AnnData zarr store", _read_zarr
-    readers = {".h5ad": ("an h5ad file", _read_h5ad), ".h5": ("a 10x h5 file", _read_10x)}
+    readers = {
+        ".h5ad": ("an h5ad file", _read_h5ad),
+        ".h5": ("a 10x h5 file", _read_10x),
+        ".npy": ("a cells × dimensions array", _read_embedding),
+    }
     if path.suffix.lower() not in readers:
         raise InputError(
             f"{path} has an unknown format. Expected an .h5ad file, an AnnData zarr store, "
-            "a 10x .h5 file or a 10x mtx folder."
+            "a 10x .h5 file, a 10x mtx folder or an .npy embedding."
         )
     return readers[path.suffix.lower()]
 
@@ -68,6 +73,11 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
         else None,
         **{name: ad.io.read_elem(group[name]) for name in _ELEMENTS if name in group},
     )
+
+
+def _read_embedding(path: Path, lazy: bool) -> AnnData:
+    values = np.load(path, mmap_mode="r" if lazy else None)
+    return AnnData(shape=(len(values), 0), obsm={"X_embedding": values})
 
 
 def _read_10x(path: Path, lazy: bool) -> AnnData:

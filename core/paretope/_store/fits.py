@@ -26,6 +26,7 @@ from paretope._store.space import Space
 from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.plugins import Model, hooks
+from paretope.toolkit.matching import archetype_names
 
 DOMINANT, SUPPORT, FINGERPRINT = "_dominant", "_support", "_fingerprint"  # suffixes of the key
 
@@ -36,6 +37,7 @@ class Fit:
 
     key: str
     names: tuple[str, ...]
+    obs_names: pd.Index
     positions: Array
     """K × D, in the embedding."""
     usage: Array
@@ -101,6 +103,7 @@ def get_fit(adata: AnnData, key: str = "archetypes") -> Fit:
     return Fit(
         key,
         names,
+        adata.obs_names,
         read_only(entry["positions"]),
         usage,
         _current_cells(adata, key, Space(record["use_rep"], record["dims"])).load(),
@@ -181,11 +184,6 @@ def _describes(selection: Mapping[str, Any], adata: AnnData, rep: str) -> bool:
     record = json.loads(selection["record"])
     space = Space(record["use_rep"], record["dims"])
     return space.rep == rep and space.is_in(adata) and space.checksum(adata) == record["checksum"]
-
-
-def archetype_names(k: int) -> tuple[str, ...]:
-    """Return the default names."""
-    return tuple(f"A{number}" for number in range(1, k + 1))
 
 
 def per_gene(adata: AnnData, values: Array) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -20,8 +21,10 @@ from paretope._store.entries import (
     write_entry,
 )
 from paretope._store.fits import get_fit
+from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Findings, hooks
+from paretope.toolkit.matching import pair_up
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,6 +56,27 @@ def get_selection(adata: AnnData, key: str = "archetypes") -> Selection:
         raise InputError(f"There is no selection under {key!r}. Call paretope.select first.")
     table, details, record = _unpack(stored)
     return Selection(table, record.pop("recommended"), record.pop("reason"), details, record)
+
+
+def get_ellipsoids(adata: AnnData, key: str = "archetypes") -> tuple[Array, Array]:
+    """Return the selection's bootstrap centres (K × D) and covariances (K × D × D) for the fit."""
+    fit, selection = get_fit(adata, key), get_selection(adata, key)
+    swept, k = selection.record["dims"], fit.n_archetypes
+    table = selection.details.get("ellipsoids", pd.DataFrame(columns=["n_archetypes"]))
+    table = table[table["n_archetypes"] == k]
+    if (
+        table.empty
+        or selection.record["use_rep"] != fit.record["use_rep"]
+        or not set(fit.record["dims"]) <= set(swept)
+    ):
+        raise InputError(
+            f"Call paretope.select with criteria='bootstrap' on this fit's embedding and K = {k} first."
+        )
+    dims = [swept.index(dim) for dim in fit.record["dims"]]
+    centres = table["centre"].to_numpy().reshape(k, -1)[:, dims]
+    covariances = table.filter(like="covariance_").to_numpy().reshape(k, len(swept), -1)
+    order = pair_up(np.linalg.norm(fit.positions[:, None] - centres, axis=2))
+    return centres[order], covariances[np.ix_(order, dims, dims)]
 
 
 def write_findings(adata: AnnData, key: str, name: str, findings: Findings) -> None:

@@ -9,7 +9,7 @@ from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
 from paretope._fitting.solve import solve
 from paretope._store.entries import require_free
-from paretope._store.fits import Fit, archetype_names, get_fit, write_fit
+from paretope._store.fits import Fit, get_fit, write_fit
 from paretope._store.preprocessing import DEPTH
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
@@ -18,6 +18,7 @@ from paretope._verbs.setup import Setup
 from paretope.errors import unknown
 from paretope.plugins import Context, Coreset, Initializer, Model, Optimizer
 from paretope.plugins._context import Seed, seed_record
+from paretope.toolkit.matching import archetype_names
 
 
 def fit(

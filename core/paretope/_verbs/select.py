@@ -13,6 +13,7 @@ from paretope._fitting.solve import count_distinct, solve
 from paretope._store.entries import require_free
 from paretope._store.space import Space
 from paretope._store.tables import Selection, write_selection
+from paretope._verbs.match import splits
 from paretope._verbs.setup import Setup
 from paretope.errors import InputError
 from paretope.plugins import (
@@ -87,6 +88,8 @@ def sweep(
         ks = ks[: max(count_distinct(setup.cells, ks[-1]) - 1, 1)]
 
     def refit(cells: Cells, k: int, context: Context) -> Model:
+        if setup.counts is not None and not cells.same_rows_as(setup.cells):
+            raise InputError("This criterion fits new embeddings, and this optimizer reads counts.")
         return solve(cells, k, recipe, context, setup.counts)
 
     models = context.map(lambda k, own: refit(setup.cells, k, own), ks[::-1], "Fitting each K")
@@ -95,6 +98,8 @@ def sweep(
     table = pd.concat([verdict.table for verdict in verdicts], axis=1).reindex(ks)
     table = table.loc[:, ~table.columns.duplicated()].rename_axis("n_archetypes").reset_index()
     details = {name: each for verdict in verdicts for name, each in verdict.details.items()}
+    if len(ks) > 1:
+        details["splits"] = splits(inputs.models)
     record = {
         "use_rep": setup.space.rep,
         "dims": setup.space.dims,

@@ -46,6 +46,11 @@ class Plugin(ABC):
         """Return the JSON schema of the parameters, from which forms and help are built."""
         return _model(cls).model_json_schema(schema_generator=_LenientSchema)
 
+    @classmethod
+    def example_parameters(cls, adata: Any) -> dict[str, Any]:
+        """Return parameters that suit `paretope.testing.planted()`, if the defaults do not."""
+        return {}
+
     def parameters(self) -> dict[str, Any]:
         """Return the parameters as JSON values. A table or another object is only described."""
         values = {name: getattr(self, name) for name in _model(type(self)).model_fields}

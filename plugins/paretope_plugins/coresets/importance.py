@@ -32,3 +32,18 @@ class Standard(_ImportanceCoreset):
 
     uniform_share = 0.0
     doi = "10.1038/s44320-026-00209-6"
+
+
+@dataclass(frozen=True)
+class Lightweight(_ImportanceCoreset):
+    """Draw half the cells by their squared distance from the mean, and half uniformly."""
+
+    uniform_share = 0.5
+    doi = "10.1145/3219819.3219973"
+
+
+@dataclass(frozen=True)
+class Uniform(_ImportanceCoreset):
+    """Draw cells uniformly."""
+
+    uniform_share = 1.0

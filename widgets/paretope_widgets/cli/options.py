@@ -28,6 +28,17 @@ def parser() -> ArgumentParser:
     plugins = command("plugins", "list the installed plugins")
     actions = plugins.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("show", help="describe a plugin and its parameters").add_argument("name")
+    actions.add_parser("check", help="run the conformance checks on a plugin").add_argument("name")
+
+    add = command(
+        "benchmark", "compare initializers, optimizers and coresets on your data"
+    ).add_argument
+    add("input", type=Path, help="as for run, or an .npy embedding")
+    add("-k", "--n-archetypes", type=int, metavar="K", required=True)
+    add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
+    add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
+    add("--seeds", type=int, default=3, metavar="N", help="fits for each row (default: 3)")
+    add("--max-seconds", type=float, default=10, metavar="S", help="stop slower fits (default: 10)")
     return root
 
 

@@ -16,9 +16,21 @@ def main(options: Namespace) -> int:
     chosen = [o for o in offers if options.name in (o.name, f"{o.provider}:{o.name}")]
     if not chosen:
         raise unknown("plugin", options.name, sorted({offer.name for offer in offers}))
+    if options.action == "check":
+        return max(_check(offer) for offer in chosen)
     for offer in chosen:
         _show(offer)
     return 0
+
+
+def _check(offer: plugins.Offer) -> int:
+    from paretope.testing import check_plugin
+
+    outcomes = check_plugin(plugins.load_offer(offer))
+    print(f"{offer.name} ({offer.kind})")
+    for check, outcome, reason in outcomes.itertuples(index=False):
+        print(f"  {outcome:8}{check}" + (f": {reason}" if reason else ""))
+    return int((outcomes["outcome"] == "failed").any())
 
 
 def _list() -> None:

@@ -11,6 +11,8 @@ from paretope_widgets.cli.output import require_writable, write_results
 from paretope_widgets.cli.settings import Settings
 from paretope_widgets.plots.findings import feature_labels
 
+_MIN_CELLS_FOR_TESTS = 100
+
 
 def main(options: Namespace) -> None:
     """Analyse the input file."""
@@ -41,7 +43,8 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
     selecting = options.n_archetypes is None
     names = options.criterion or (["variance_explained"] if selecting else [])
     criteria = [settings.create(Criterion, name) for name in names]
-    names = dict.fromkeys([*(["profiles"] if has_genes else []), *options.characterize])
+    usual = {"profiles": has_genes, "shape": adata.n_obs >= _MIN_CELLS_FOR_TESTS}
+    names = dict.fromkeys([*filter(usual.get, usual), *options.characterize])
     characterizers = [
         settings.create(Characterizer, name, sample_key=options.sample_key) for name in names
     ]

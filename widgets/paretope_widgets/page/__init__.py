@@ -43,6 +43,10 @@ def report(
     evidence = []
     if selection is not None:
         evidence.append(_figure("The number of archetypes.", plots.selection, adata, key=key))
+        if "splits" in selection.details:
+            evidence.append(
+                _figure("How archetypes split as their number grows.", plots.splits, adata, key=key)
+            )
     if preprocessing is not None and preprocessing.dimensions is not None:
         evidence.append(_figure("The number of dimensions.", plots.dimensions, adata))
     templates = Environment(
@@ -53,6 +57,7 @@ def report(
         fit=fit,
         headline=fit.summary().partition("\n")[0],
         selection=selection,
+        general={name: found for name, found in findings.items() if _is_general(found)},
         figures=figures,
         cards=_cards(fit, findings),
         evidence=evidence,
@@ -60,6 +65,11 @@ def report(
     )
     with pt.replacing(Path(path)) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _is_general(found: pt.Findings) -> bool:
+    """Say whether findings are about the whole fit rather than about single archetypes."""
+    return not found.table.empty and bool(found.table["archetype"].isna().all())
 
 
 def _if_stored(get: Callable[[], Any]) -> Any:
@@ -80,7 +90,9 @@ def _figure(
 
 
 def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]]:
-    tops = {name: found.top(_N_LISTED) for name, found in findings.items()}
+    tops = {
+        name: found.top(_N_LISTED) for name, found in findings.items() if not _is_general(found)
+    }
     dominant = fit.dominant
     cards = []
     for name, color in zip(fit.names, plots.colors(fit.n_archetypes), strict=True):

@@ -24,12 +24,14 @@ def archetypes(
     color: str | None = None,
     *,
     dims: tuple[int, int] = (0, 1),
+    ellipses: bool = False,
     key: str = "archetypes",
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the cells and the polytope in two of the fitted dimensions, counted from 0.
 
     `color` is an `obs` column, a gene or an archetype; by default, the dominant archetype.
+    `ellipses` adds the bootstrap's 95% regions, from a selection with that criterion.
     """
     fit = pt.get_fit(adata, key)
     n_dims = fit.positions.shape[1]
@@ -45,6 +47,8 @@ def archetypes(
     ax = axes(ax)
     _scatter(ax, adata, fit, cells, color)
     _draw_polytope(ax, fit, corners, list(combinations(range(len(corners)), 2)))
+    if ellipses and n_dims > 1:
+        _draw_ellipses(ax, pt.get_ellipsoids(adata, key), list(dims))
     ax.set(xlabel=labels[0], ylabel=labels[1])
     ax.margins(0.1)
     return ax
@@ -64,6 +68,15 @@ def simplex(
     ax.set(aspect="equal", xlim=(-1.25, 1.25), ylim=(-1.25, 1.25))
     ax.set_axis_off()
     return ax
+
+
+def _draw_ellipses(ax: Axes, ellipsoids: tuple[Array, Array], dims: list[int]) -> None:
+    angles = np.linspace(0, 2 * np.pi, 100)
+    circle = np.sqrt(-2 * np.log(0.05)) * np.array([np.cos(angles), np.sin(angles)])
+    for centre, covariance, shade in zip(*ellipsoids, colors(len(ellipsoids[0])), strict=True):
+        variances, directions = np.linalg.eigh(covariance[np.ix_(dims, dims)])
+        outline = centre[dims, None] + directions * np.sqrt(variances.clip(min=0)) @ circle
+        ax.fill(*outline, facecolor=(shade, 0.25), edgecolor=INK, linewidth=0.8, zorder=4)
 
 
 def _axis_label(fit: pt.Fit, dim: int) -> str:

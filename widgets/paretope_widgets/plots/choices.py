@@ -28,6 +28,32 @@ def selection(
     return ax
 
 
+def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -> Axes:
+    """Draw how archetypes split as K grows. A line's width is the parent's share in the child."""
+    details = pt.get_selection(adata, key).details
+    if "splits" not in details:
+        raise InputError("Splits need a selection with at least two numbers of archetypes.")
+    table, ax = details["splits"], axes(ax, 6, 4.2)
+    first = table["parent_k"].min()
+    roots = sorted(set(table["parent"][table["parent_k"] == first]))
+    heights = {(first, name): place - (len(roots) - 1) / 2 for place, name in enumerate(roots)}
+    for (before, k), links in table.groupby(["parent_k", "n_archetypes"]):
+        pull = links["share"] * [heights[before, name] for name in links["parent"]]
+        children = pull.groupby(links["archetype"]).sum().sort_values().index
+        heights |= {(k, name): place - (k - 1) / 2 for place, name in enumerate(children)}
+        for link in links[links["share"] >= 0.1].itertuples():
+            ends = heights[before, link.parent], heights[k, link.archetype]
+            ax.plot(
+                [before, k], ends, color=INK, linewidth=4 * link.share, alpha=0.2 + 0.5 * link.share
+            )
+    for (k, name), height in heights.items():
+        box = {"boxstyle": "round", "facecolor": "white", "edgecolor": INK}
+        ax.text(k, height, name, ha="center", va="center", fontsize="small", bbox=box)
+    ax.set(xlabel="Archetypes", xticks=sorted({k for k, _ in heights}), yticks=[])
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
 def dimensions(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """Draw each principal component's variance against what shuffled genes give."""
     table = pt.get_preprocessing(adata).dimensions

@@ -1,0 +1,97 @@
+"""Comparing the archetypes of two fits."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from paretope._store.fits import Fit
+from paretope._types import Array
+from paretope.errors import InputError, unknown
+from paretope.plugins import Context, Model
+from paretope.toolkit.genes import match_genes
+from paretope.toolkit.matching import archetype_names, correlations, pair_up
+from paretope.toolkit.usage import solve_usage
+
+
+def match(
+    left: Fit | pd.DataFrame,
+    right: Fit | pd.DataFrame,
+    *,
+    by: Literal["usage", "position"] = "usage",
+) -> pd.DataFrame:
+    """Pair the archetypes of two fits, one to one, by the Hungarian method.
+
+    Fits of the same cells are compared by the `correlation` of their usages. For different cells
+    in one embedding, `by="position"` compares the `distance`. For different data sets, pass two
+    archetypes × genes tables, such as `characterize(adata).wide()`.
+
+    With unequal K, each archetype left over is listed with its nearest, and `paired` is False.
+    """
+    if by not in ("usage", "position"):
+        raise unknown("way to match", by, ["usage", "position"])
+    if isinstance(left, pd.DataFrame) and isinstance(right, pd.DataFrame):
+        names, measure, values = (left.index, right.index), "correlation", _by_genes(left, right)
+    elif not (isinstance(left, Fit) and isinstance(right, Fit)):
+        raise InputError("match takes two fits, or two tables of profiles.")
+    elif by == "usage":
+        names, measure, values = (left.names, right.names), "correlation", _by_usage(left, right)
+    else:
+        names, measure, values = (left.names, right.names), "distance", _by_position(left, right)
+    costs = values if measure == "distance" else -values
+    partners = pair_up(costs)
+    pairs = [
+        (i, j, True) if j >= 0 else (i, costs[i].argmin(), False) for i, j in enumerate(partners)
+    ]
+    pairs += [(costs[:, j].argmin(), j, False) for j in range(costs.shape[1]) if j not in partners]
+    rows = [(names[0][i], names[1][j], values[i, j], paired) for i, j, paired in pairs]
+    return pd.DataFrame(rows, columns=["left", "right", measure, "paired"])
+
+
+def splits(models: Mapping[int, Model]) -> pd.DataFrame:
+    """Write each archetype as a mixture of those of the K before it in a sweep."""
+    rows = []
+    for (before, coarse), (k, fine) in pairwise(models.items()):
+        shares = solve_usage(fine.positions, coarse.positions).usage
+        for child, parent in np.argwhere(shares > 1e-6):
+            parent_name, name = archetype_names(before)[parent], archetype_names(k)[child]
+            rows.append((before, parent_name, k, name, shares[child, parent]))
+    return pd.DataFrame(rows, columns=["parent_k", "parent", "n_archetypes", "archetype", "share"])
+
+
+def _by_genes(left: pd.DataFrame, right: pd.DataFrame) -> Array:
+    left, right = (table.dropna(axis=1).rename(columns=str) for table in (left, right))
+    places = match_genes([left.columns], [right.columns], "the second table", Context.seeded())
+    return correlations(
+        left.to_numpy(float).T[places[places >= 0]], right.to_numpy(float).T[places >= 0]
+    )
+
+
+def _by_usage(left: Fit, right: Fit) -> Array:
+    ours, theirs = left.usage, right.usage
+    if not left.obs_names.equals(right.obs_names):
+        if not (left.obs_names.is_unique and right.obs_names.is_unique):
+            raise InputError(
+                "The fits' cells differ and their names repeat, so they cannot be aligned."
+            )
+        places = right.obs_names.get_indexer(left.obs_names)
+        ours, theirs = ours[places >= 0], theirs[places[places >= 0]]
+    fitted = ~np.isnan(ours[:, 0] + theirs[:, 0])
+    if fitted.sum() < 10:
+        raise InputError(
+            f"The fits share {fitted.sum()} cells. Pass by='position' if they share an embedding, "
+            "or else two tables of profiles."
+        )
+    return correlations(ours[fitted], theirs[fitted])
+
+
+def _by_position(left: Fit, right: Fit) -> Array:
+    if left.record["use_rep"] != right.record["use_rep"]:
+        raise InputError(
+            f"The fits are in {left.record['use_rep']!r} and {right.record['use_rep']!r}, not one embedding."
+        )
+    _, ours, theirs = np.intersect1d(left.record["dims"], right.record["dims"], return_indices=True)
+    return cdist(left.positions[:, ours], right.positions[:, theirs])

@@ -1,0 +1,158 @@
+import errno
+import shutil
+import signal
+import subprocess
+import sys
+
+import anndata as ad
+import pandas as pd
+import pytest
+
+import paretope as pt
+from paretope_widgets.cli import main
+
+
+@pytest.fixture
+def run(counts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    counts.write_h5ad("cells.h5ad")
+    return lambda *options: main(["run", "cells.h5ad", "-o", "out", *options])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_demo_finds_the_planted_archetypes(tmp_path):
+    assert main(["demo", "-o", str(tmp_path)]) == 0
+    adata = ad.read_zarr(tmp_path / "result.zarr")
+    assert pt.get_fit(adata).n_archetypes == 4
+    assert pt.simulate.recovery(adata.obsm["archetypes"], adata.obsm["true_usage"]).min() > 0.95
+
+
+def test_pancreas_goes_from_counts_to_cell_type_markers(data, tmp_path):
+    source = data / "counts/pancreas.h5ad"
+    assert main(["run", str(source), "-o", str(tmp_path)]) == 0
+    result = pt.read(tmp_path / "result.zarr")
+    assert (result.X != pt.read(source).X).nnz == 0
+    profiles = pd.read_csv(tmp_path / "tables/profiles.csv")
+    first = set(profiles["feature"][profiles.groupby("archetype")["score"].idxmax()])
+    assert {"INS", "GCG", "SST"} <= first
+    assert "GCG" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_plugins_and_their_parameters_come_from_the_command_line(run):
+    options = (
+        "--optimizer pcha --set pcha.max_iter=77 --coreset uniform --set uniform.size=200 -k 3"
+    )
+    assert run(*options.split(), "--set", "profiles.length_scale=none") == 0
+    record = pt.get_fit(pt.read("out/result.zarr")).record
+    assert (
+        record["optimizer"]["parameters"]["max_iter"],
+        record["coreset"]["parameters"]["size"],
+    ) == (77, 200)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--optimizer sgd", "Choose from 'active_set'"),
+        ("--set active_set.speed=9", "Choose from 'tolerance'"),
+        ("--set active_set.effort=lots", "valid integer"),
+        ("--set pcha.max_iter=9", "Unknown plugin in --set 'pcha'"),
+        ("--set nonsense", "NAME.PARAMETER=VALUE"),
+        ("--sample-key donor", "Unknown obs column 'donor'"),
+        ("-k 99", "from 1 to 60"),
+    ],
+)
+def test_a_mistake_is_one_message_before_any_work(run, tmp_path, capsys, options, message):
+    assert run(*options.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_overwriting_needs_the_flag_and_spares_other_files(run, tmp_path, capsys):
+    assert run() == 0
+    for name in ("notes.txt", "tables/mine.csv"):
+        (tmp_path / "out" / name).write_text("keep")
+    before = contents(tmp_path)
+    assert run("-k", "2") == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+    assert run("-k", "2", "--overwrite") == 0
+    assert (
+        (tmp_path / "out/tables/mine.csv").read_text()
+        == (tmp_path / "out/notes.txt").read_text()
+        == "keep"
+    )
+    assert not (tmp_path / "out/tables/selection.csv").exists()
+
+
+def test_the_input_is_never_replaced(run, tmp_path):
+    assert run("-k", "2") == 0
+    before = contents(tmp_path)
+    assert main(["run", "cells.h5ad", "-o", "."]) == 1
+    assert main(["run", "out/result.zarr", "-o", "out", "--overwrite"]) == 1
+    assert main(["run", "out/result.zarr", "-o", "out/result.zarr/obs", "--overwrite"]) == 1
+    assert contents(tmp_path) == before
+
+
+def test_a_full_disk_keeps_the_earlier_results(run, tmp_path, monkeypatch, capsys):
+    def fill_disk(adata, path):
+        path.mkdir()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert run("-k", "2") == 0
+    before = contents(tmp_path)
+    monkeypatch.setattr(ad.AnnData, "write_zarr", fill_disk)
+    assert run("-k", "3", "--overwrite") == 1
+    assert "No space left" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.parametrize("moment", ["zarr.consolidate_metadata", "pathlib.Path.replace"])
+def test_a_kill_while_writing_keeps_the_earlier_result(run, moment):
+    assert run("-k", "2") == 0
+    code = (
+        "import os, pathlib, zarr; from paretope_widgets.cli import main;"
+        f"real = {moment};"
+        f"{moment} = lambda *a, **k: os.kill(os.getpid(), 9) if 'result.zarr' in str(a[0]) else real(*a, **k);"
+        "main('run cells.h5ad -o out -k 3 --overwrite'.split())"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    assert pt.get_fit(pt.read("out/result.zarr")).n_archetypes == 2
+    assert run("-k", "3", "--overwrite") == 0
+
+
+def test_names_stay_text(counts, run, tmp_path):
+    counts.var_names = [f"=<b>{name}</b>$^$" for name in counts.var_names]
+    counts.obs_names = [f"@{name}" for name in counts.obs_names]
+    counts.write_h5ad("cells.h5ad")
+    shutil.copy("cells.h5ad", "<i>.h5ad")
+    assert main(["run", "<i>.h5ad", "-o", "out", "-k", "3"]) == 0
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;" in page and "<b>" not in page and "<i>" not in page
+    assert pd.read_csv("out/tables/profiles.csv")["feature"].str.startswith("'=").all()
+    assert pd.read_csv("out/tables/usage.csv")["cell"].str.startswith("'@").all()
+
+
+def test_plugins_are_listed_shown_and_checked(capsys):
+    assert (
+        main(["plugins"])
+        == main(["plugins", "show", "active_set"])
+        == main(["plugins", "check", "aa++"])
+        == 0
+    )
+    output = capsys.readouterr().out
+    assert "--set active_set.tolerance=<number> (default 1e-09)" in output
+    assert "passed  deterministic" in output
+    assert "unavailable" not in output
+
+
+def test_the_separately_installed_example_needs_no_further_code(run, tmp_path):
+    pytest.importorskip("paretope_detection")
+    assert run("-k", "3", "--characterize", "detection", "--set", "detection.min_usage=0.6") == 0
+    assert (tmp_path / "out/tables/detection.csv").exists()
+    assert "min_usage=0.6" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
