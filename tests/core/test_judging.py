@@ -66,7 +66,7 @@ def test_dimensions_are_raised_to_fit_k_with_a_flag(counts):
 
 @pytest.mark.parametrize("k", range(3, 8))
 def test_the_true_k_is_recommended_and_fitted(embedded, k):
-    adata = embedded(pt.simulate.points(800, 12, k, random_state=k).cells)
+    adata = embedded(pt.simulate.points(800, 12, k, noise=0.2, random_state=k).cells)
     assert pt.fit(adata).n_archetypes == k
     assert pt.get_selection(adata).reason.startswith(f"K = {k} is recommended: R² bends at {k}")
 

@@ -148,7 +148,7 @@ def test_a_failing_fit_keeps_the_earlier_one(fitted):
 def test_a_users_data_is_never_overwritten(fitted):
     with pytest.raises(InputError, match="other data under 'true_usage'"):
         pt.fit(fitted, 3, key="true_usage")
-    with pytest.raises(InputError, match="'paretope'"):
+    with pytest.raises(InputError, match="holds a preprocessing"):
         pt.fit(fitted, 3, key="paretope")
     with pytest.raises(InputError, match="holds a fit"):
         pt.project(fitted, fitted, key_added="archetypes")

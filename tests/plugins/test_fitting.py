@@ -53,10 +53,10 @@ def test_every_combination_works_or_is_refused(initializer, optimizer):
 
 
 def test_restarts_keep_the_best():
-    cells = pt.simulate.points(300, 8, 8, concentration=0.05).cells
+    cells = pt.simulate.points(300, 12, 12, noise=0.1, concentration=0.02).cells
     once, often = (
         [
-            pt.Archetypes(4, optimizer="frank_wolfe", n_restarts=n, random_state=seed)
+            pt.Archetypes(4, initializer="uniform", optimizer="frank_wolfe", n_restarts=n, random_state=seed)
             .fit(cells)
             .r2_
             for seed in range(4)

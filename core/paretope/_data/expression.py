@@ -32,7 +32,7 @@ class ExpressionBlock:
 
     @cached_property
     def log(self) -> sparse.csr_array:
-        """log(1 + counts / size factor), or the stored values where they are not counts."""
+        """The logarithm of 1 + counts / size factor, or the stored values where they are not counts."""
         raw = self.raw
         if self.size_factors is None:
             return raw

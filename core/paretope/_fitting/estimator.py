@@ -18,7 +18,7 @@ from paretope.plugins._context import Seed
 from paretope.toolkit.usage import solve_usage
 
 
-class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Archetypal analysis of an array. The parameters are those of `paretope.fit`.
 
     Attributes:

@@ -12,7 +12,7 @@ from paretope.plugins import Model
 
 Robust = Literal["huber", "bisquare"]
 
-_HUBER, _BISQUARE = 2.0, 6.0  # cut-offs, in median residual lengths
+_HUBER, _BISQUARE, _GROSS = 2.0, 6.0, 20.0  # cut-offs, in median residual lengths
 _MAX_ROUNDS = 15
 
 
@@ -43,5 +43,6 @@ def _median(lengths: Array, cells: Cells) -> float:
 
 def _factors(lengths: Array, kind: Robust) -> Array:
     if kind == "huber":
-        return _HUBER / np.maximum(lengths, _HUBER)
+        # A cell with any weight may support an archetype, and a gross outlier would stretch the hull.
+        return np.where(lengths < _GROSS, _HUBER / np.maximum(lengths, _HUBER), 0)
     return np.maximum(1 - (lengths / _BISQUARE) ** 2, 0) ** 2

@@ -57,7 +57,9 @@ def _attempt(
     with blame(recipe.initializer):
         result = recipe.initializer.initialize(fitted, k, context)
     start = checked_start(recipe.initializer, result, len(fitted), k)
-    expression = counts and (counts.expression if rows is None else counts.expression.subset(rows))
+    expression = None if counts is None else counts.expression
+    if expression is not None and rows is not None:
+        expression = expression.subset(rows)
     problem = Problem(fitted, read_only(start), centre, recipe.delta, expression)
     with blame(recipe.optimizer):
         solution = recipe.optimizer.optimize(problem, context)
@@ -116,6 +118,9 @@ def _complete(solution: Solution, cells: Cells, counts: Counts | None) -> Model:
     if positions is None:
         assert counts is not None and solution.programs is not None
         positions = counts.embed(solution.programs)
+        if solution.usage is not None:
+            # The log of an expected count exceeds the mean log of noisy ones. Matching means removes that.
+            positions += cells.mean - Cells(solution.usage, cells.weights).mean @ positions
     # An optimizer's state refers to its own order of archetypes, so the order is kept with it.
     order = np.lexsort(_rounded(positions, cells).T[::-1])
     positions = positions[order].astype(np.float64)

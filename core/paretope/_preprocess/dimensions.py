@@ -17,7 +17,8 @@ Rule = Literal["leading", "paper"]
 
 _MAX_CELLS = 10_000
 _N_SHUFFLES = {"leading": 5, "paper": 50}
-_N_DEVIATIONS = {"leading": 5.0, "paper": 1.0}
+_N_DEVIATIONS = {"leading": 4.0, "paper": 1.0}
+_MARGIN = {"leading": 1.02, "paper": 1.0}  # a few shuffles can understate the deviation
 
 
 def shuffled_pca(
@@ -58,14 +59,14 @@ def shuffled_pca(
     with context.progress("Shuffling", _N_SHUFFLES[rule]) as advance:
         for _ in range(_N_SHUFFLES[rule]):
             draws = context.rng.random(columns.nnz, np.float32)
-            index_arrays = (array.astype(np.int32) for array in (columns.indices, columns.indptr))
-            rows = _shuffle_rows(*index_arrays, strata, bounds, draws)
+            rows = _shuffle_rows(columns.indices, columns.indptr, strata, bounds, draws)
             shuffled = sparse.csc_array((columns.data, rows, columns.indptr), columns.shape)
             null.append(spectrum(shuffled.tocsr(), between))  # a shuffle keeps the strata's means
             advance()
     observed = spectrum(values, between)
     threshold = np.mean(null, axis=0) + _N_DEVIATIONS[rule] * np.std(null, axis=0, ddof=1)
-    kept = observed > threshold * (1 + 1e-3)
+    threshold *= _MARGIN[rule]
+    kept = observed > threshold
     if rule == "leading":
         kept = np.logical_and.accumulate(kept)
         # The embedding still holds the axis of depth, which may push a real component back by one.

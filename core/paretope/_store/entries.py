@@ -49,9 +49,11 @@ def require_plain_key(key: object) -> None:
         raise InputError(f"The key {key!r} may hold only letters, digits, spaces and _ . + -")
 
 
-def require_free(adata: AnnData, key: str) -> None:
-    """Refuse a key under which results would overwrite something of the user's."""
+def require_free(adata: AnnData, key: str, role: str) -> None:
+    """Refuse a key that holds something of the user's, or a result with another `role`."""
     require_plain_key(key)
+    if (held := read_entry(adata, key).get("role", role)) != role:
+        raise InputError(f"The key {key!r} already holds a {held}. Choose another key.")
     if not read_entry(adata, key) and (key in adata.uns or key in adata.obsm or key in adata.varm):
         raise InputError(f"The AnnData already holds other data under {key!r}. Choose another key.")
 

@@ -152,6 +152,7 @@ def write_fit(
         obsm[key + SUPPORT] = sparse.csr_matrix((shares, (rows[members], archetypes)), usage.shape)
     old = read_entry(adata, key)
     entry = {
+        "role": "fit",
         "positions": model.positions,
         "names": np.array(names, dtype=object),
         "rss": model.rss,

@@ -46,7 +46,7 @@ def write_selection(adata: AnnData, key: str, selection: Selection) -> None:
     """Store a selection beside any fit under `key`."""
     record = {**selection.record, "recommended": selection.recommended, "reason": selection.reason}
     stored = _pack(selection.table, selection.details, record)
-    write_entry(adata, key, {**read_entry(adata, key), "selection": stored})
+    write_entry(adata, key, {**read_entry(adata, key), "role": "fit", "selection": stored})
     hooks.hook.paretope_stored(adata=adata, key=key)
 
 

@@ -59,7 +59,7 @@ def fit(
         key: Where the results go.
         cancel: Set it, from another thread, to stop.
     """
-    require_free(adata, key)
+    require_free(adata, key, "fit")
     if sample_key is not None and sample_key not in adata.obs:
         raise unknown("obs column", sample_key, adata.obs.columns)
     recipe = Recipe.of(initializer, optimizer, coreset, delta, n_restarts, robust)

@@ -46,7 +46,7 @@ def match(
     pairs = [
         (i, j, True) if j >= 0 else (i, costs[i].argmin(), False) for i, j in enumerate(partners)
     ]
-    pairs += [(costs[:, j].argmin(), j, False) for j in range(costs.shape[1]) if j not in partners]
+    pairs += [(int(costs[:, j].argmin()), j, False) for j in range(costs.shape[1]) if j not in partners]
     rows = [(names[0][i], names[1][j], values[i, j], paired) for i, j, paired in pairs]
     return pd.DataFrame(rows, columns=["left", "right", measure, "paired"])
 

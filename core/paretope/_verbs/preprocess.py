@@ -62,7 +62,7 @@ def preprocess(
     n_top_genes = whole_number("n_top_genes", n_top_genes, 1, _MAX_GENES)
     if dimension_rule not in get_args(Rule):
         raise unknown("dimension_rule", dimension_rule, get_args(Rule))
-    require_free(adata, stored.KEY)
+    require_free(adata, stored.KEY, "preprocessing")
     context = Context.seeded(random_state, cancel)
     values = values or adata.uns.get(stored.DECLARED_VALUES)
     everything, survey = stored.survey_expression(adata, context, layer, values)
@@ -93,7 +93,7 @@ def preprocess(
         scores = project_genes(expression, loadings)
         advance()
 
-    entry = {}
+    entry: dict[str, object] = {"role": "preprocessing"}
     if n_dims is None:
         table = shuffled_pca(
             expression, genes, scale, components.variances, dimension_rule, context

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._fitting.checks import on_simplex
-from paretope._store.entries import read_entry, require_free, to_record, write_entry
+from paretope._store.entries import require_free, to_record, write_entry
 from paretope._store.fits import fit_id
 from paretope._store.preprocessing import read_expression
 from paretope._types import Array
@@ -48,9 +48,7 @@ def project(
     if not isinstance(target, AnnData):
         raise InputError(f"The target must be an AnnData; got {type(target).__name__}.")
     name = key_added or f"{key}_{provenance(plugin)['name']}"
-    require_free(target, name)
-    if (entry := read_entry(target, name)) and "fit" not in entry:
-        raise InputError(f"{name!r} holds a fit or preprocessing. Choose another key_added.")
+    require_free(target, name, "projection")
     context = Context.seeded(random_state, cancel)
     subject: Any = subject_for(plugin, reference, key, None, context)
     expression = read_expression(target, context, layer)
@@ -58,6 +56,7 @@ def project(
         values = plugin.map(subject, expression, context)
     values = _checked(plugin, values, target.n_obs, len(subject.names))
     entry = {
+        "role": "projection",
         "names": np.array(subject.names, dtype=object),
         "fit": fit_id(subject.positions) if isinstance(subject, Subject) else "",
         "record": to_record(mapper=provenance(plugin), returns=plugin.returns, notes=context.notes),

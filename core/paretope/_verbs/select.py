@@ -58,7 +58,7 @@ def select(
     criterion's preference, or the nearest K below it that none rules out. All K are fitted in the
     same dimensions. The other arguments are those of `fit`.
     """
-    require_free(adata, key)
+    require_free(adata, key, "fit")
     recipe = Recipe.of(initializer, optimizer, coreset, delta, n_restarts, robust)
     context = Context.seeded(random_state, cancel)
     criteria = [criteria] if isinstance(criteria, str | Criterion) else criteria

@@ -1,6 +1,7 @@
 """What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from paretope.plugins import Context, Plugin, Published, Subject
 from paretope.plugins._registry import provenance
 from paretope.toolkit.usage import MAX_ARCHETYPES
 
-CellChoice = Array | pd.Series | pd.Index | Sequence[int] | Sequence[str] | Sequence[bool]
+CellChoice: TypeAlias = Array | pd.Series | pd.Index | Sequence[int] | Sequence[str] | Sequence[bool]
 
 
 def subject_for(

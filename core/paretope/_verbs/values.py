@@ -19,11 +19,10 @@ def get_values(adata: AnnData, name: str, *, key: str = "archetypes") -> pd.Seri
         return pd.Series(adata.obsm[key][:, archetypes.index(name)], adata.obs_names, name=name)
     if adata.X is not None and adata.n_vars:
         expression = read_expression(adata, Context.seeded())
-        for genes in expression.spellings:
-            if name in genes:
-                column = np.flatnonzero(genes == name)[:1]
-                blocks = expression.map(lambda block, column=column: block.log[:, column].toarray())
-                return pd.Series(np.concatenate(list(blocks))[:, 0], adata.obs_names, name=name)
+        column = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])[:1]
+        if len(column):
+            blocks = expression.map(lambda block: block.log[:, column].toarray()[:, 0])
+            return pd.Series(np.concatenate(list(blocks)), adata.obs_names, name=name)
     raise unknown(
         "archetype, obs column or gene", name, [*archetypes, *adata.obs, *adata.var_names]
     )

@@ -67,9 +67,9 @@ def validate(cls: type[Plugin], given: Mapping[str, Any]) -> dict[str, Any]:
         checked = model.model_validate(plain)
     except ValidationError as error:
         first = error.errors()[0]
-        name = first["loc"][0]
+        name = str(first["loc"][0])
         if first["type"] == "missing":
-            hint = model.model_fields[str(name)].description or ""
+            hint = model.model_fields[name].description or ""
             raise InputError(
                 f"{cls.__name__} needs the parameter {name!r}. {hint}".strip()
             ) from None

@@ -48,7 +48,7 @@ def _new_bar(task: Task) -> Any:
     return tqdm(desc=task.label, total=task.total, initial=task.done, leave=False, disable=hidden)
 
 
-class CompileNotice(event.Listener):  # type: ignore[misc]
+class CompileNotice(event.Listener):
     """Says, once, why the first use is slow. numba sends no event for cached code."""
 
     said = False

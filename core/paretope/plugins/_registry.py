@@ -93,7 +93,7 @@ def create(kind: type[Kind], plugin: "str | Kind", /, **parameters: Any) -> Kind
     """Return a configured plugin, given its name or an instance whose parameters to change."""
     if isinstance(plugin, str):
         cls: Any = load_offer(find(kind.kind, plugin))
-        return cls(**validate(cls, parameters))  # type: ignore[no-any-return]
+        return cls(**validate(cls, parameters))
     if not isinstance(plugin, kind):
         raise InputError(f"The {kind.kind} must be a name or a {kind.__name__}; got {plugin!r}.")
     if problem := _problem(type(plugin), kind.kind):

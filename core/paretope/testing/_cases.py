@@ -62,12 +62,13 @@ def example(cls: type[Plugin]) -> Plugin:
 
 
 def run(plugin: Any, adata: AnnData, cancel: threading.Event | None = None) -> dict[str, Any]:
-    """Run `plugin` through its verb, and return what that stored."""
+    """Run `plugin` through its verb, and return the result."""
     with quietly():
         if plugin.kind == "criterion":
             pt.select(adata, range(2, 6), criteria=plugin, n_dims=5, cancel=cancel)
         elif plugin.kind == "characterizer":
-            pt.characterize(adata, plugin, key_added="checked", cancel=cancel)
+            findings = pt.characterize(adata, plugin, key_added="checked", cancel=cancel)
+            return {"table": findings.table, **findings.details}
         elif plugin.kind == "mapper":
             pt.project(adata, adata, plugin, key_added="checked", cancel=cancel)
         else:

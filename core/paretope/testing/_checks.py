@@ -24,7 +24,7 @@ from paretope.toolkit.matching import pair_up
 
 def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
     """List the checks that apply to a plugin, by its kind and what it supports."""
-    checks = [
+    checks: list[Callable[[Any], None]] = [
         valid_output,
         deterministic,
         leaves_inputs_untouched,
@@ -130,7 +130,9 @@ def _same(left: Any, right: Any) -> bool:
     if isinstance(left, Mapping):
         return left.keys() == right.keys() and all(_same(left[name], right[name]) for name in left)
     if isinstance(left, pd.DataFrame):
-        return left.equals(right)
+        # Storage keeps values and not their containers, such as one dtype of text or another.
+        left, right = (each.astype(object).where(each.notna(), None) for each in (left, right))
+        return list(left) == list(right) and left.to_numpy().tolist() == right.to_numpy().tolist()
     if isinstance(left, np.ndarray):
         return np.array_equal(left, right, equal_nan=True)
     return bool(left == right)

@@ -17,7 +17,7 @@ def probed(plugin: Plugin, probe: Probe) -> Plugin:
     def method(_: Plugin, *inputs: Any) -> Any:
         return probe(lambda: getattr(plugin, name)(*inputs), inputs)
 
-    twin = dataclasses.dataclass(frozen=True)(
+    twin: Any = dataclasses.dataclass(frozen=True)(
         type(type(plugin).__name__, (type(plugin),), {name: method})
     )
     return twin(**vars(plugin))

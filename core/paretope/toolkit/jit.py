@@ -33,6 +33,6 @@ def _compile(function: Function, **options: bool) -> Function:
     # numba watches only a function's own file. Its cache is named after the function, so this
     # suffix retires every cached caller when the toolkit's kernels change.
     function.__qualname__ += f"_{_DIGEST}"
-    return numba.njit(  # type: ignore[no-any-return]
+    return numba.njit(
         cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
     )(function)

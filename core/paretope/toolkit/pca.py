@@ -45,7 +45,7 @@ def add_products(block: sparse.csr_array, products: Array) -> None:
     index_arrays = block.indices, block.indptr, columns.data, columns.indices, columns.indptr
     arrays = [block.data, *(array.astype(np.uint32) for array in index_arrays)]
     parallel_map(
-        lambda first: _add_rows(*arrays, first, products[first : first + _GENES_A_TASK]),
+        lambda first: _add_rows(first, products[first : first + _GENES_A_TASK], *arrays),
         range(0, len(products), _GENES_A_TASK),
     )
 
@@ -84,14 +84,14 @@ def project_genes(expression: Expression, loadings: Array) -> Array:
 
 @kernel
 def _add_rows(
+    first: int,
+    out: Array,
     data: Array,
     indices: Array,
     indptr: Array,
     places: Array,
     cells: Array,
     starts: Array,
-    first: int,
-    out: Array,
 ) -> None:
     for gene in range(len(out)):
         row = out[gene]

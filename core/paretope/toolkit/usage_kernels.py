@@ -215,9 +215,9 @@ def solve_tile(polytope: Polytope, cells: Array, faces: Array) -> None:
     multiply(cells, polytope.axes, products, False)
     everything = (1 << k) - 1
     n_waiting = len(cells)
-    for cell in range(n_waiting):
-        queue[cell] = cell
-        faces[cell] = faces[cell] if faces[cell] else everything
+    for place in range(n_waiting):
+        queue[place] = place
+        faces[place] = faces[place] if faces[place] else everything
     # Rounds over a queue leave no unpredictable branch, so many cells are in flight at once.
     for attempt in range(_BLOCK_ROUNDS + 40 * k * k):
         n_asked, n_waiting = n_waiting, 0

@@ -21,13 +21,13 @@ from paretope.toolkit import Array
 _MIN_CELLS, _MAX_CELLS = 50, 5000
 _VERDICTS = {
     "polytope": "The cells fill a polytope, so the archetypes describe a continuum.",
-    "clusters": "The cells form separate clusters, so archetypes mark cell types and not a continuum.",
-    "curve": "The cells follow a curve, so archetypes between its ends mark bends and not extremes.",
+    "clusters": "The cells form separate clusters, so archetypes mark types, not a continuum.",
+    "curve": "The cells follow a curve, so archetypes between its ends mark bends, not extremes.",
     "none": "The cells form a cloud without corners, so the archetypes may mean nothing.",
 }
 _MEANINGS = {
     "valley": "density between the most separate groups, against that within; low for clusters",
-    "side_links": "share of cells between groups that are not neighbours on a chain; low for a curve",
+    "side_links": "share of cells between groups that a chain does not link; low for a curve",
     "bend": "share of the variance off a straight line that the chain explains; high for a curve",
     "corners": "mean skew toward each archetype, away from the opposite facet; high for a polytope",
     "tails": "90% range over 50% range of the main axis; 2.44 if normal, low for a segment",
@@ -62,8 +62,9 @@ class Shape(Characterizer):
         }
         error = 1 / np.sqrt(len(points))
         limits = {
-            "valley": 0.3,
-            "side_links": 0.12,
+            "valley": 0.35 - 2.5 * error,
+            # A curve that doubles back has side links, but its cells pile up toward both ends.
+            "side_links": 0.25 if scores["tails"] < 1.5 else 0.09,
             "bend": 0.4,
             "corners": max(0.06, 2 * error),
             "tails": 2.3 - 5 * error,

@@ -29,7 +29,7 @@ class TRatio(Criterion):
     alpha: Annotated[float, Field(gt=0, lt=1, description="The significance level.")] = 0.05
 
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
-        """Test K from 3 to 7 where the cells span K − 1 dimensions; other K get no p-value."""
+        """Test K from 3 to 7 on the K − 1 leading principal axes; other K get no p-value."""
         size = min(len(sweep.cells), self.max_cells)
         sample = sweep.cells.subset(
             np.sort(context.rng.choice(len(sweep.cells), size, replace=False))
@@ -43,7 +43,8 @@ class TRatio(Criterion):
                 continue
 
             def ratio(shuffle: int, context: Context, k: int = k) -> float:
-                points = context.rng.permuted(values, axis=0) if shuffle else values
+                points = values[:, : k - 1]
+                points = context.rng.permuted(points, axis=0) if shuffle else points
                 return _t_ratio(points, sweep.refit(Cells(points), k, context).positions)
 
             observed, *null = context.map(ratio, range(self.n_shuffles + 1), f"t-ratio, K = {k}")

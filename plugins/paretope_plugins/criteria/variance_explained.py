@@ -8,39 +8,54 @@ import pandas as pd
 from pydantic import Field
 
 from paretope.plugins import Context, Criterion, Sweep, Verdict
+from paretope.toolkit import Array
+
+# Drops are ratios of one archetype's gain to the next one's. These were set on simulations.
+_SHARP, _FAINT = 2.0, 1.15
+_SHARE_OF_SHARPEST = 0.4
 
 
 @dataclass(frozen=True)
 class VarianceExplained(Criterion):
-    """Prefer the last K after which further archetypes explain much less."""
+    """Prefer the last K after which further archetypes explain clearly less."""
 
     contract = 1
     doi = "10.1038/s44320-026-00209-6"
 
-    drop: Annotated[
-        float, Field(gt=1, description="A bend is a gain in R² this many times the next one.")
-    ] = 2.0
     min_gain: Annotated[
-        float, Field(ge=0, lt=1, description="Smaller gains in R² do not count as a bend.")
+        float, Field(ge=0, lt=1, description="A smaller gain in R² does not justify an archetype.")
     ] = 0.01
 
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
-        """Return R² and its gain for each added archetype."""
-        r2 = pd.Series({k: model.r2 for k, model in sweep.models.items()})
-        before = r2.index[0] - 1
-        start = sweep.refit(sweep.cells, before, context).r2 if before > 1 else 0.0
-        gain = np.diff(r2, prepend=start) / np.diff(r2.index, prepend=before)
-        table = pd.DataFrame({"r2": r2, "r2_gain": gain})
-        ratios = np.where(gain[:-1] >= self.min_gain, gain[:-1] / np.maximum(gain[1:], 1e-12), 0)
-        if not ratios.any():
-            place = int(np.argmax(gain >= self.min_gain))
-            return Verdict(table, int(r2.index[place]), reason="the range shows no bend in R²")
-        bends = np.flatnonzero(ratios >= self.drop)
-        place = int(bends[-1] if len(bends) else ratios.argmax())
-        k = int(r2.index[place])
-        strength = "bends there" if len(bends) else "has no sharp bend, but comes closest there"
-        reason = (
-            f"R² {strength}, gaining {gain[place]:.1%} with archetype {k} "
-            f"and {max(gain[place + 1], 0):.1%} with the next"
-        )
-        return Verdict(table, k, reason=reason.replace("there", f"at {k}"))
+        """Return R², and its gain for each added archetype."""
+        context.check()
+        ks = np.array(list(sweep.models))
+        r2 = np.array([model.r2 for model in sweep.models.values()])
+        start = sweep.refit(sweep.cells, int(ks[0]) - 1, context).r2 if ks[0] > 2 else 0.0
+        gain = np.diff(r2, prepend=start) / np.diff(ks, prepend=ks[0] - 1)
+        table = pd.DataFrame({"r2": r2, "r2_gain": gain}, ks)
+        worthwhile = gain >= self.min_gain
+        if not worthwhile[:-1].any():
+            return Verdict(table, int(ks[worthwhile.argmax()]), reason="the range shows no bend in R²")
+        drops = np.where(worthwhile[:-1], _drops(ks, gain, sweep.cells.principal_axes[0]), 0)
+        # A faint drop counts only where no much sharper one shows what a real bend looks like.
+        needed = np.clip(drops[ks[:-1] > 2].max(initial=1) ** _SHARE_OF_SHARPEST, _FAINT, _SHARP)
+        place = np.flatnonzero(drops >= min(needed, drops.max()))[-1]
+        k = int(ks[place])
+        gains = f"gaining {gain[place]:.1%} with archetype {k} and {max(gain[place + 1], 0):.1%} with the next"
+        if drops[place] >= 1.5:
+            return Verdict(table, k, reason=f"R² bends at {k}, {gains}")
+        return Verdict(table, k, reason=f"R² bends at {k}, but only faintly ({gains}), so try others too")
+
+
+def _drops(ks: Array, gain: Array, variances: Array) -> Array:
+    """Return each gain over the next, steadied by the same ratio of the axes that they open.
+
+    Archetypes gain on outliers too, which blurs a bend; the principal axes' variances do not.
+    """
+    drops = gain[:-1].clip(min=0) / gain[1:].clip(min=1e-12)
+    variances = variances[variances > 1e-12 * variances[0]]
+    opens = (ks[:-1] >= 2) & (ks[1:] - 2 < len(variances))
+    axes = variances[ks[:-1][opens] - 2] / variances[ks[1:][opens] - 2]
+    drops[opens] = drops[opens] ** (1 / 3) * axes ** (2 / 3)
+    return drops

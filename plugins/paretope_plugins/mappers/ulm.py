@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from paretope.errors import InputError
 from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Published, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.genes import match_genes, spellings
@@ -35,7 +36,9 @@ class UlmMapper(Mapper):
         places = match_genes(
             spellings(reference, table.columns), target.spellings, "the target", context
         )
-        shared = np.flatnonzero(places >= 0)
+        shared = np.flatnonzero((places >= 0) & np.any(target.moments, axis=0))  # like decoupler, skip empty genes
+        if len(shared) < 3:
+            raise InputError(f"Only {len(shared)} of the shared genes are detected in the target.")
         profiles = table.to_numpy().T[places[shared]]
         profiles = np.ascontiguousarray(profiles - profiles.mean(axis=0))
         lengths, n_genes = np.linalg.norm(profiles, axis=0), len(shared)

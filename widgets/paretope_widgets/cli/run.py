@@ -5,8 +5,9 @@ from argparse import Namespace
 from anndata import AnnData
 
 import paretope as pt
-from paretope.errors import unknown
+from paretope.errors import InputError, unknown
 from paretope.plugins import Characterizer, Coreset, Criterion, Initializer, Optimizer
+from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets.cli.output import require_writable, write_results
 from paretope_widgets.cli.settings import Settings
 from paretope_widgets.plots.findings import feature_labels
@@ -26,6 +27,9 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
     for column in (options.sample_key, options.batch_key):
         if column is not None and column not in adata.obs:
             raise unknown("obs column", column, adata.obs.columns)
+
+    if not 1 <= (options.n_archetypes or 1) <= MAX_ARCHETYPES:
+        raise InputError(f"-k must be from 1 to {MAX_ARCHETYPES}; got {options.n_archetypes}.")
 
     # Every plugin is configured first, so that a mistake shows before the work.
     settings = Settings(options.set)

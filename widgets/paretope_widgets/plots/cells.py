@@ -1,6 +1,7 @@
 """Cells among their archetypes."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,19 +88,17 @@ def _axis_label(fit: pt.Fit, dim: int) -> str:
 def _scatter(ax: Axes, adata: AnnData, fit: pt.Fit, points: Array, color: str | None) -> None:
     # A random order keeps one group from hiding another, and its start is a fair sample.
     rows = np.random.default_rng(0).permutation(fit.rows)[:_MAX_DRAWN]
-    style = {"s": np.clip(12_000 / len(rows), 1, 20), "linewidths": 0, "rasterized": True}
-    if color is None:
-        values = pd.Series(fit.dominant)
-    else:
-        values = pt.get_values(adata, color, key=fit.key)
+    x, y = points[rows].T
+    style: dict[str, Any] = {"s": np.clip(12_000 / len(rows), 1, 20), "linewidths": 0, "rasterized": True}
+    values = pd.Series(fit.dominant) if color is None else pt.get_values(adata, color, key=fit.key)
     if values.dtype.kind in "iuf":
         shades = values.to_numpy(float, na_value=np.nan)[rows]
-        drawn = ax.scatter(*points[rows].T, c=shades, cmap="viridis", **style)
+        drawn = ax.scatter(x, y, c=shades, cmap="viridis", **style)
         ax.figure.colorbar(drawn, ax=ax, shrink=0.7, label=literal(color))
         return
     groups = values.astype("category").cat
     palette = np.array([*colors(len(groups.categories)), FAINT])
-    ax.scatter(*points[rows].T, c=palette[groups.codes.to_numpy()[rows]], alpha=0.7, **style)
+    ax.scatter(x, y, c=palette[groups.codes.to_numpy()[rows]], alpha=0.7, **style)
     if color is not None and len(groups.categories) <= _MAX_LEGEND:
         ax.legend(
             [Line2D([], [], marker="o", linestyle="", color=shade) for shade in palette[:-1]],
@@ -116,7 +115,7 @@ def _scatter(ax: Axes, adata: AnnData, fit: pt.Fit, points: Array, color: str | 
 def _draw_polytope(ax: Axes, fit: pt.Fit, corners: Array, edges: list[tuple[int, int]]) -> None:
     lines = [corners[list(edge)] for edge in edges]
     ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.6, alpha=0.4))
-    ax.scatter(*corners.T, c=colors(len(corners)), s=80, edgecolors=INK, marker="D", zorder=3)
+    ax.scatter(corners[:, 0], corners[:, 1], c=colors(len(corners)), s=80, edgecolors=INK, marker="D", zorder=3)
     extent = np.ptp(corners, axis=0)
     extent[extent < 1e-9 * extent.max(initial=1e-300)] = np.inf
     for name, corner in zip(fit.names, corners, strict=True):

@@ -35,6 +35,6 @@ class ActiveSet(Optimizer):
         optima = search(level, [level.start()], 2 * self.effort, context)
         # A second sample shows the optima that the first one's noise hid.
         level = level.resampled(min(5 * size, 11_000), context.rng, extend_pool=True)
-        patience = self.effort * min(len(optima), 4)
+        patience = self.effort * min(len(optima), 3)
         optima = search(level, [optimum.mixtures for optimum in optima], patience, context)
         return refine(level, optima, self.tolerance, context)

@@ -135,7 +135,7 @@ def _project(hull: Hull, k: int, targets: Array, positions: Array) -> None:
             return
         entering, lead = -1, 1e-10 * distance
         for slot in range(len(hull.candidates)):
-            row = np.int64(hull.candidates[slot, k])
+            row = int(hull.candidates[slot, k])
             score = _inner(hull.pool, row, targets, k, positions, k)
             if score > lead:
                 entering, lead = row, score
@@ -241,7 +241,7 @@ def descend(
         _mix(hull, j, ahead)
     _copy(ahead, previous)
     loss, n_gains, n_calm = np.inf, 0, 0
-    for _ in range(_MAX_STEPS):
+    for n_steps in range(_MAX_STEPS):
         # Usages are solved ahead of the archetypes, maybe outside the hull; the step returns to it.
         _copy(ahead, positions)
         _copy(extra_gram, gram)
@@ -249,8 +249,9 @@ def descend(
         set_archetypes(polytope, positions)
         accumulate(polytope, cells, weights, faces, gram, cross)
         _step(hull, gram, cross, positions, targets, normals)
-        best.fill(-np.inf)
-        _scan(pool, np.int64(0), normals, polytope.products, best, candidates)
+        if n_steps < 2 or n_steps % 2 or n_calm:  # candidates stay good for two steps
+            best.fill(-np.inf)
+            _scan(pool, 0, normals, polytope.products, best, candidates)
         _step(hull, gram, cross, positions, targets, normals)
         before, loss = loss, constant + _loss(gram, cross, positions)
         negligible = max(tolerance * max(loss, LOSS_FLOOR), (loss - rival) / 10)

@@ -18,6 +18,7 @@ from paretope_plugins.optimizers.active_set import kernels
 from paretope_plugins.optimizers.active_set.level import Correction, Level, Optimum
 
 _MAX_PASSES = 200
+_RANKING = 1e-6  # the tolerance that settles which optimum is best
 _N_EXTREMES = 48  # cells that each archetype adds to the pool in a pass
 
 
@@ -66,8 +67,10 @@ def refine(level: Level, optima: list[Optimum], tolerance: float, context: Conte
     """Race the contenders on all cells, and converge the winner."""
     context.check()
     if level.is_whole:
-        finished = parallel_map(lambda optimum: level.descend(optimum.mixtures, tolerance), optima)
-        return level.solution(min(finished, key=lambda optimum: optimum.loss))
+        lead = optima[0].loss
+        ranked = parallel_map(lambda each: level.descend(each.mixtures, _RANKING, rival=lead), optima)
+        winner = min(ranked, key=lambda optimum: optimum.loss)
+        return level.solution(level.descend(winner.mixtures, tolerance))
     size = min(len(level.problem.cells) // 40, 4 * len(level.cells))
     if size > 1.5 * len(level.cells):
         level = level.resampled(size, context.rng, extend_pool=False)

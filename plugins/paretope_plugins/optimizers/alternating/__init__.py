@@ -7,6 +7,7 @@ in how they improve a mixture, so that is all that a subclass defines.
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -54,13 +55,16 @@ class Alternating(Optimizer):
             weighted = mixtures.T * block.weights
             return np.hstack([weighted @ mixtures, weighted @ targets])
 
+        def slopes(downhill: Array, block: Block) -> Array:
+            return downhill @ values[block.rows].T
+
         loss, n_calm = np.inf, 0
         with context.progress(type(self).__name__, self.max_iter) as advance:
             for _ in range(self.max_iter):
                 gram, cross = np.hsplit(np.sum(cells.map(update_usage), axis=0), [k])
                 downhill = cross - gram @ positions
                 scores = np.concatenate(
-                    cells.map(lambda block, d=downhill: d @ values[block.rows].T), axis=1
+                    cells.map(partial(slopes, downhill)), axis=1
                 )
                 for j in np.flatnonzero(gram.diagonal()):
                     rows = np.append(members[j], _candidates(scores[j], members[j], shares[j]))
