@@ -56,7 +56,9 @@ def test_restarts_keep_the_best():
     cells = pt.simulate.points(300, 12, 12, noise=0.1, concentration=0.02).cells
     once, often = (
         [
-            pt.Archetypes(4, initializer="uniform", optimizer="frank_wolfe", n_restarts=n, random_state=seed)
+            pt.Archetypes(
+                4, initializer="uniform", optimizer="frank_wolfe", n_restarts=n, random_state=seed
+            )
             .fit(cells)
             .r2_
             for seed in range(4)

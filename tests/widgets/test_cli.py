@@ -118,7 +118,8 @@ def test_a_kill_while_writing_keeps_the_earlier_result(run, moment):
     code = (
         "import os, pathlib, zarr; from paretope_widgets.cli import main;"
         f"real = {moment};"
-        f"{moment} = lambda *a, **k: os.kill(os.getpid(), 9) if 'result.zarr' in str(a[0]) else real(*a, **k);"
+        f"{moment} = lambda *a, **k: os.kill(os.getpid(), 9) if 'result.zarr' in str(a[0]) else "
+        "real(*a, **k);"
         "main('run cells.h5ad -o out -k 3 --overwrite'.split())"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
@@ -156,3 +157,21 @@ def test_the_separately_installed_example_needs_no_further_code(run, tmp_path):
     assert run("-k", "3", "--characterize", "detection", "--set", "detection.min_usage=0.6") == 0
     assert (tmp_path / "out/tables/detection.csv").exists()
     assert "min_usage=0.6" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_gene_sets_samples_and_conditions_reach_the_tables_and_report(fitted, run, tmp_path):
+    fitted.uns.pop("gene_sets").to_csv("sets.csv")
+    fitted.write_h5ad("cells.h5ad")
+    assert run("--condition", "condition") == 1
+    assert run("--gene-sets", "sets.csv", "--sample-key", "donor", "--condition", "condition") == 0
+    names = {
+        "quantile",
+        "quantile_curves",
+        "ulm",
+        "ora",
+        "covariates",
+        "conditions",
+        "conditions_samples",
+    }
+    assert names <= {path.stem for path in (tmp_path / "out/tables").iterdir()}
+    assert "treated vs control" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
+from paretope._data.columns import Strip, map_columns
 from paretope._data.matrix import Matrix
 from paretope._data.survey import Values
 from paretope._types import Array
@@ -32,7 +33,7 @@ class ExpressionBlock:
 
     @cached_property
     def log(self) -> sparse.csr_array:
-        """The logarithm of 1 + counts / size factor, or the stored values where they are not counts."""
+        """The logarithm of 1 + counts / size factor, or the values as stored if not counts."""
         raw = self.raw
         if self.size_factors is None:
             return raw
@@ -65,8 +66,8 @@ class Expression:
     """Relative depth; 1 unless `values` is counts, and 0 for a cell with no counts."""
     depth: Array
     """Counts per cell, or detected genes where the counts are gone."""
-    variable: Array
-    """Which genes built the embedding; all, where that is not known."""
+    variable: Array | None
+    """A mask of the genes that `preprocess` found variable."""
     context: "Context"
     """Lets the user cancel between blocks."""
 
@@ -102,6 +103,16 @@ class Expression:
     def sum(self, function: Callable[[ExpressionBlock], Array]) -> Array:
         """Return the sum of `function` over the blocks."""
         return reduce(np.add, self.map(function))
+
+    def map_genes(
+        self, function: Callable[[int, Array, Array], Result], *, raw: bool = False
+    ) -> list[Result]:
+        """Return `function(gene, rows, values)` for each gene's non-zero log or raw values.
+
+        This holds the matrix by column, in six bytes an entry, and runs on several threads.
+        """
+        strips = self.map(lambda block: Strip(block.raw if raw else block.log))
+        return map_columns(strips, function, self.context.check)
 
     @cached_property
     def moments(self) -> Moments:

@@ -15,7 +15,7 @@ _ELEMENTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
 
 
 def read(path: str | os.PathLike[str], *, lazy: bool = False) -> AnnData:
-    """Open an `.h5ad` file, an AnnData zarr store, 10x output (`.h5`, `mtx`) or an `.npy` embedding.
+    """Open an h5ad file, an AnnData zarr store, 10x output (h5, mtx) or an npy embedding.
 
     With `lazy=True`, the expression matrices of an h5ad file or zarr store stay on disk.
     """

@@ -23,7 +23,10 @@ def dimension_flags(n_signal: int | None, n_dims: int, raised: bool) -> Iterator
     if n_signal == 0:
         yield None, "noise", "No dimension stands above noise, so the archetypes may mean nothing."
     elif raised:
-        message = f"Only {n_signal} of the {n_dims} dimensions that this many archetypes need stand above noise."
+        message = (
+            f"Only {n_signal} of the {n_dims} dimensions that this many archetypes need stand "
+            "above noise."
+        )
         yield None, "dimensions", message
 
 

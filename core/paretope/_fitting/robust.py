@@ -43,6 +43,6 @@ def _median(lengths: Array, cells: Cells) -> float:
 
 def _factors(lengths: Array, kind: Robust) -> Array:
     if kind == "huber":
-        # A cell with any weight may support an archetype, and a gross outlier would stretch the hull.
+        # With any weight at all, a gross outlier could support an archetype and stretch the hull.
         return np.where(lengths < _GROSS, _HUBER / np.maximum(lengths, _HUBER), 0)
     return np.maximum(1 - (lengths / _BISQUARE) ** 2, 0) ** 2

@@ -119,7 +119,7 @@ def _complete(solution: Solution, cells: Cells, counts: Counts | None) -> Model:
         assert counts is not None and solution.programs is not None
         positions = counts.embed(solution.programs)
         if solution.usage is not None:
-            # The log of an expected count exceeds the mean log of noisy ones. Matching means removes that.
+            # The log of an expected count exceeds the mean log of noisy ones; this removes the gap.
             positions += cells.mean - Cells(solution.usage, cells.weights).mean @ positions
     # An optimizer's state refers to its own order of archetypes, so the order is kept with it.
     order = np.lexsort(_rounded(positions, cells).T[::-1])

@@ -21,7 +21,8 @@ def batch_codes(obs: pd.DataFrame, batch_key: str) -> Array:
         )
     if not 2 <= len(batches) <= len(obs) / 2:
         raise InputError(
-            f"{batch_key!r} has {len(batches):,} values for {len(obs):,} cells, so it is not a batch."
+            f"{batch_key!r} has {len(batches):,} values for {len(obs):,} cells, so it is "
+            "not a batch."
         )
     if find_spec("harmonypy") is None:
         raise ParetopeError(

@@ -7,6 +7,7 @@ from scipy import sparse
 from paretope._data.expression import Expression, ExpressionBlock
 from paretope._types import Array
 
+N_TOP_GENES = 2000
 _N_BINS = 20
 
 

@@ -92,8 +92,8 @@ def survey_expression(
             survey.totals / np.median(survey.totals[filled]) if values == "counts" else 1.0 * filled
         )
     genes = pd.Index(adata.var_names[first], dtype=object, name="gene")
-    symbols, variable = _symbols(adata.var[first]), np.ones(len(genes), bool)
-    fields = matrix, genes, symbols, values, survey.whole, size_factors, depth, variable
+    symbols = _symbols(adata.var[first])
+    fields = matrix, genes, symbols, values, survey.whole, size_factors, depth, None
     return Expression(*fields, context), survey
 
 
@@ -116,6 +116,18 @@ def read_expression(adata: AnnData, context: Context, layer: str | None = None) 
     if VARIABLE in adata.var:
         variable = adata.var[VARIABLE].to_numpy(bool)[~adata.var_names.duplicated()]
         expression = replace(expression, variable=variable)
+    return expression
+
+
+def read_counts(adata: AnnData, context: Context, layer: str | None) -> Expression:
+    """Return `read_expression`, provided that it holds raw counts."""
+    expression = read_expression(adata, context, layer)
+    if not (expression.whole and expression.values == "counts"):
+        layers = ", ".join(map(repr, filter(None, adata.layers))) or "none"
+        raise InputError(
+            "This plugin needs raw counts, and the matrix has other values. "
+            f"Pass layer= with the layer that holds them (there are: {layers})."
+        )
     return expression
 
 
@@ -165,7 +177,7 @@ class GeneSpace:
 
     @classmethod
     def of(cls, adata: AnnData, rows: Array, cells: Cells) -> "GeneSpace":
-        """Go through the stored PCA, then by least squares to `cells`, which may be any embedding."""
+        """Go through the stored PCA, then by least squares to `cells`, of any embedding."""
         record = preprocessing_record(adata)
         if not record or record["embeddings"][0] not in own_embeddings(adata):
             raise InputError("This step needs the genes' loadings. Call paretope.preprocess first.")

@@ -70,7 +70,8 @@ def get_ellipsoids(adata: AnnData, key: str = "archetypes") -> tuple[Array, Arra
         or not set(fit.record["dims"]) <= set(swept)
     ):
         raise InputError(
-            f"Call paretope.select with criteria='bootstrap' on this fit's embedding and K = {k} first."
+            "Call paretope.select with criteria='bootstrap' on this fit's embedding and K "
+            f"= {k} first."
         )
     dims = [swept.index(dim) for dim in fit.record["dims"]]
     centres = table["centre"].to_numpy().reshape(k, -1)[:, dims]

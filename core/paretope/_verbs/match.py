@@ -46,7 +46,9 @@ def match(
     pairs = [
         (i, j, True) if j >= 0 else (i, costs[i].argmin(), False) for i, j in enumerate(partners)
     ]
-    pairs += [(int(costs[:, j].argmin()), j, False) for j in range(costs.shape[1]) if j not in partners]
+    pairs += [
+        (int(costs[:, j].argmin()), j, False) for j in range(costs.shape[1]) if j not in partners
+    ]
     rows = [(names[0][i], names[1][j], values[i, j], paired) for i, j, paired in pairs]
     return pd.DataFrame(rows, columns=["left", "right", measure, "paired"])
 
@@ -91,7 +93,8 @@ def _by_usage(left: Fit, right: Fit) -> Array:
 def _by_position(left: Fit, right: Fit) -> Array:
     if left.record["use_rep"] != right.record["use_rep"]:
         raise InputError(
-            f"The fits are in {left.record['use_rep']!r} and {right.record['use_rep']!r}, not one embedding."
+            f"The fits are in {left.record['use_rep']!r} and {right.record['use_rep']!r}, not "
+            "one embedding."
         )
     _, ours, theirs = np.intersect1d(left.record["dims"], right.record["dims"], return_indices=True)
     return cdist(left.positions[:, ours], right.positions[:, theirs])

@@ -11,7 +11,7 @@ from paretope._data.survey import Values
 from paretope._fitting.recipe import whole_number
 from paretope._preprocess.batches import batch_codes, harmonize
 from paretope._preprocess.dimensions import Rule, shuffled_pca
-from paretope._preprocess.variable_genes import variable_genes
+from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
 from paretope._store import preprocessing as stored
 from paretope._store.entries import pack_table, require_free, to_record, write_entry
 from paretope._store.fits import per_gene
@@ -36,7 +36,7 @@ def preprocess(
     *,
     layer: str | None = None,
     values: Values | None = None,
-    n_top_genes: int = 2000,
+    n_top_genes: int = N_TOP_GENES,
     n_dims: int | None = None,
     dimension_rule: Rule = "leading",
     batch_key: str | None = None,

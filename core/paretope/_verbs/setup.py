@@ -8,10 +8,9 @@ from anndata import AnnData
 from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe
 from paretope._fitting.solve import Counts
-from paretope._store.preprocessing import GeneSpace, read_expression
+from paretope._store.preprocessing import GeneSpace, read_counts
 from paretope._store.space import Space
 from paretope._types import Array
-from paretope.errors import InputError
 from paretope.plugins import Context
 
 
@@ -32,13 +31,7 @@ class Setup:
         rows, cells = space.cells_to_fit(adata)
         if "counts" not in recipe.optimizer.supports:
             return cls(space, rows, cells, None)
-        expression = read_expression(adata, context, layer).subset(rows)
-        if not expression.whole:
-            layers = ", ".join(map(repr, filter(None, adata.layers))) or "none"
-            raise InputError(
-                "This optimizer needs raw counts, and the matrix has other values. "
-                f"Pass layer= with the layer that holds them (there are: {layers})."
-            )
+        expression = read_counts(adata, context, layer).subset(rows)
         genes, depth = GeneSpace.of(adata, rows, cells), np.median(expression.depth)
 
         def embed(programs: Array) -> Array:

@@ -10,14 +10,16 @@ from anndata import AnnData
 from paretope._data.cells import Cells
 from paretope._store.entries import is_entry
 from paretope._store.fits import DOMINANT, get_fit
-from paretope._store.preprocessing import read_expression
+from paretope._store.preprocessing import read_counts, read_expression
 from paretope._types import Array, read_only
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context, Plugin, Published, Subject
 from paretope.plugins._registry import provenance
 from paretope.toolkit.usage import MAX_ARCHETYPES
 
-CellChoice: TypeAlias = Array | pd.Series | pd.Index | Sequence[int] | Sequence[str] | Sequence[bool]
+CellChoice: TypeAlias = (
+    Array | pd.Series | pd.Index | Sequence[int] | Sequence[str] | Sequence[bool]
+)
 
 
 def subject_for(
@@ -59,6 +61,7 @@ def _fitted(adata: AnnData, key: str, cells: CellChoice | None, context: Context
         Cells(fit.embedding[chosen]),
         adata.obs[columns].iloc[chosen].copy(),
         lambda: read_expression(adata, context).subset(rows),
+        lambda layer: read_counts(adata, context, layer).subset(rows),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
         fit.state,
     )

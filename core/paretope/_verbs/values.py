@@ -19,7 +19,9 @@ def get_values(adata: AnnData, name: str, *, key: str = "archetypes") -> pd.Seri
         return pd.Series(adata.obsm[key][:, archetypes.index(name)], adata.obs_names, name=name)
     if adata.X is not None and adata.n_vars:
         expression = read_expression(adata, Context.seeded())
-        column = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])[:1]
+        column = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])[
+            :1
+        ]
         if len(column):
             blocks = expression.map(lambda block: block.log[:, column].toarray()[:, 0])
             return pd.Series(np.concatenate(list(blocks)), adata.obs_names, name=name)

@@ -41,7 +41,8 @@ class Context:
             return cls(np.random.default_rng(random_state), cancel)
         except (TypeError, ValueError):
             raise InputError(
-                f"random_state must be an integer from 0 up, a generator or None; got {random_state!r}."
+                "random_state must be an integer from 0 up, a generator or None; got "
+                f"{random_state!r}."
             ) from None
 
     def check(self) -> None:

@@ -28,6 +28,8 @@ class Subject:
     obs: "pd.DataFrame"
     """The user's annotations, without paretope's own columns."""
     read_expression: Callable[[], Expression]
+    counts: Callable[[str | None], Expression]
+    """Returns the raw counts in a layer, or for None in `X`. Other values are refused."""
     programs: Array | None = None
     state: Mapping[str, Array] = field(default_factory=dict)
 
@@ -65,8 +67,15 @@ class Findings:
     """Filled by the core with the plugin, its parameters and its version."""
 
     def top(self, n: int = 10) -> "pd.DataFrame":
-        """Return each archetype's `n` highest positive scores."""
+        """Return each archetype's `n` highest positive scores, among the significant ones.
+
+        Those are the rows marked `enriched` or, without that column, with `p_adjusted` ≤ 0.05.
+        """
         positive = self.table[self.table["score"] > 0]
+        if "enriched" in positive:
+            positive = positive[positive["enriched"]]
+        elif "p_adjusted" in positive:
+            positive = positive[positive["p_adjusted"] <= 0.05]
         ranked = positive.sort_values(
             ["archetype", "score"], ascending=[True, False], kind="stable"
         )

@@ -118,6 +118,7 @@ def provenance(plugin: Plugin) -> dict[str, Any]:
         "name": name,
         "provider": provider,
         "version": version,
+        "summary": cls.summary(),
         "doi": cls.doi,
         "parameters": plugin.parameters(),
     }

@@ -6,6 +6,10 @@
 | `sampling` | importance samples |
 | `profiles` | kernel weights and archetype profiles |
 | `genes` | matching gene names between data sets and resources |
+| `stats`, `samples`, `strata` | adjusted p-values, tests between samples, strata of depth |
+| `cross_fit`, `pca` | coordinates that do not depend on the tested gene |
+| `resources` | reading users' gene sets and ligand-receptor tables |
+| `matching` | pairing archetypes |
 | `threads` | the shared thread pool |
 | `jit`, `lanes`, `usage_kernels` | the parts for numba kernels of your own |
 """

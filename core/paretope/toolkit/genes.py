@@ -40,7 +40,8 @@ def match_genes(
         )
     folded = f" ({n_folded:,} of them in another letter case)" if n_folded else ""
     context.note(
-        f"{n_shared:,} of the {len(places):,} genes of {what} are among the archetypes' {len(ours[0]):,}{folded}."
+        f"{n_shared:,} of the {len(places):,} genes of {what} are among the archetypes' "
+        f"{len(ours[0]):,}{folded}."
     )
     return places
 

@@ -1,11 +1,19 @@
 """Archetype profiles: means over the cells, weighted by closeness to each archetype."""
 
+from typing import Annotated
+
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from paretope._data.cells import Cells
 from paretope._types import Array
 from paretope.plugins import Characterizer, Context, Published, Subject, create
+
+LengthScale = Annotated[
+    float | None,
+    Field(gt=0, description="The kernel's width; by default half the archetypes' median radius."),
+]
 
 
 def squared_distances(cells: Cells, positions: Array) -> Array:

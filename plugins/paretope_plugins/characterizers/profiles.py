@@ -8,7 +8,7 @@ from pydantic import Field
 
 from paretope.plugins import Characterizer, Context, ExpressionBlock, Findings, Subject
 from paretope.toolkit import Array
-from paretope.toolkit.profiles import gene_table, kernel_weights, specificity
+from paretope.toolkit.profiles import LengthScale, gene_table, kernel_weights, specificity
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,7 @@ class Profiles(Characterizer):
     contract = 1
     doi = "10.1038/s44320-026-00209-6"
 
-    length_scale: Annotated[
-        float | None,
-        Field(
-            gt=0, description="The kernel's width; by default half the archetypes' median radius."
-        ),
-    ] = None
+    length_scale: LengthScale = None
     clip: Annotated[float, Field(gt=0, description="The largest size of a z-score.")] = 10.0
 
     def characterize(self, subject: Subject, context: Context) -> Findings:

@@ -120,7 +120,7 @@ def _chain(points: Array, rng: np.random.Generator) -> tuple[float, float]:
     linked = minimum_spanning_tree(cdist(centres, centres)).toarray() > 0
     nearest, second = cdist(points, centres).argsort(axis=1)[:, :2].T
     side_links = 1 - (linked | linked.T)[nearest, second].mean()
-    # Each cell is measured across the link between its two centres, so the tree's ends cost nothing.
+    # Cells are measured across the link between their two centres, so the ends cost nothing.
     start, axis = points - centres[nearest], centres[second] - centres[nearest]
     across = np.sum(start**2, axis=1) - np.sum(start * axis, axis=1) ** 2 / np.sum(axis**2, axis=1)
     off_line = np.sum(points[:, 1:] ** 2)

@@ -26,7 +26,8 @@ class Bootstrap(Criterion):
         float,
         Field(
             gt=0,
-            description="How far an archetype may wander, against the distance to its nearest neighbour.",
+            description="How far an archetype may wander, against the distance to its "
+            "nearest neighbour.",
         ),
     ] = 0.25
 

@@ -36,16 +36,23 @@ class VarianceExplained(Criterion):
         table = pd.DataFrame({"r2": r2, "r2_gain": gain}, ks)
         worthwhile = gain >= self.min_gain
         if not worthwhile[:-1].any():
-            return Verdict(table, int(ks[worthwhile.argmax()]), reason="the range shows no bend in R²")
+            return Verdict(
+                table, int(ks[worthwhile.argmax()]), reason="the range shows no bend in R²"
+            )
         drops = np.where(worthwhile[:-1], _drops(ks, gain, sweep.cells.principal_axes[0]), 0)
         # A faint drop counts only where no much sharper one shows what a real bend looks like.
         needed = np.clip(drops[ks[:-1] > 2].max(initial=1) ** _SHARE_OF_SHARPEST, _FAINT, _SHARP)
         place = np.flatnonzero(drops >= min(needed, drops.max()))[-1]
         k = int(ks[place])
-        gains = f"gaining {gain[place]:.1%} with archetype {k} and {max(gain[place + 1], 0):.1%} with the next"
+        gains = (
+            f"gaining {gain[place]:.1%} with archetype {k} and {max(gain[place + 1], 0):.1%} "
+            "with the next"
+        )
         if drops[place] >= 1.5:
             return Verdict(table, k, reason=f"R² bends at {k}, {gains}")
-        return Verdict(table, k, reason=f"R² bends at {k}, but only faintly ({gains}), so try others too")
+        return Verdict(
+            table, k, reason=f"R² bends at {k}, but only faintly ({gains}), so try others too"
+        )
 
 
 def _drops(ks: Array, gain: Array, variances: Array) -> Array:

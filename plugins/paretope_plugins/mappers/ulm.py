@@ -11,6 +11,7 @@ from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Publi
 from paretope.toolkit import Array
 from paretope.toolkit.genes import match_genes, spellings
 from paretope.toolkit.profiles import profile_table
+from paretope.toolkit.stats import t_of_correlation
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class UlmMapper(Mapper):
         int,
         Field(
             ge=1,
-            description="Cells with fewer counts (or else detected genes) among the shared genes get NaN.",
+            description="Cells with fewer counts (or else detected genes) among the shared "
+            "genes get NaN.",
         ),
     ] = 5
 
@@ -36,7 +38,9 @@ class UlmMapper(Mapper):
         places = match_genes(
             spellings(reference, table.columns), target.spellings, "the target", context
         )
-        shared = np.flatnonzero((places >= 0) & np.any(target.moments, axis=0))  # like decoupler, skip empty genes
+        shared = np.flatnonzero(
+            (places >= 0) & np.any(target.moments, axis=0)
+        )  # like decoupler, skip empty genes
         if len(shared) < 3:
             raise InputError(f"Only {len(shared)} of the shared genes are detected in the target.")
         profiles = table.to_numpy().T[places[shared]]
@@ -51,6 +55,6 @@ class UlmMapper(Mapper):
             usable = (counts >= min(self.min_counts, n_genes)) & (spread > 1e-12 * squares)
             with np.errstate(divide="ignore", invalid="ignore"):
                 r = log @ profiles / np.outer(np.sqrt(np.where(usable, spread, np.nan)), lengths)
-                return r * np.sqrt((n_genes - 2) / np.maximum(1 - r**2, np.finfo(float).eps))
+                return t_of_correlation(r, n_genes)
 
         return np.concatenate(list(target.map(t_values)))

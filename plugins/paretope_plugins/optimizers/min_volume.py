@@ -49,7 +49,7 @@ class MinVolume(Optimizer):
         return Solution(cells.mean + vertices * scale @ axes.T)
 
     def _shrink(self, cells: Cells, start: Array, context: Context) -> tuple[float, Array]:
-        """Return the loss and vertices. The unknown is the affine map from a cell to K − 1 usages."""
+        """Return the loss and vertices, by fitting the affine map from cells to usages."""
         k = len(start)
         # Moving a facet in gains K - 1 in log volume, and costs the hinge of the cells beyond it.
         hinge = (k - 1) / (self.outside * cells.weights.sum())

@@ -56,7 +56,6 @@ def _add_run(run: ArgumentParser) -> None:
         help="what the matrix holds (default: told from its values)",
     )
     add("--batch-key", metavar="COL", help="merge these batches with Harmony")
-    add("--sample-key", metavar="COL", help="the obs column of donors or samples")
     add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
     add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
 
@@ -76,6 +75,13 @@ def _add_run(run: ArgumentParser) -> None:
     )
     add("--restarts", type=int, default=1, metavar="N", help="keep the best of N starts")
     add("--robust", choices=["huber", "bisquare"], help="lower the weight of outliers")
+
+    add = run.add_argument_group("what the archetypes do").add_argument
+    add("--gene-sets", metavar="FILE", help="a GMT file, a network table, or a name like hallmark")
+    add(
+        "--sample-key", metavar="COL", help="the obs column of donors; also tests the other columns"
+    )
+    add("--condition", metavar="COL", help="compare these conditions, between samples")
 
     add = run.add_argument_group("plugins", "`paretope plugins` lists them").add_argument
     add("--initializer", metavar="NAME", default="aa++")

@@ -1,6 +1,7 @@
 """`paretope run`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from anndata import AnnData
 
@@ -24,12 +25,7 @@ def main(options: Namespace) -> None:
 def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
     """Run the verbs, write the results, and print a summary."""
     has_genes = adata.n_vars > 0 and (adata.X is not None or options.layer is not None)
-    for column in (options.sample_key, options.batch_key):
-        if column is not None and column not in adata.obs:
-            raise unknown("obs column", column, adata.obs.columns)
-
-    if not 1 <= (options.n_archetypes or 1) <= MAX_ARCHETYPES:
-        raise InputError(f"-k must be from 1 to {MAX_ARCHETYPES}; got {options.n_archetypes}.")
+    _check_options(adata, options)
 
     # Every plugin is configured first, so that a mistake shows before the work.
     settings = Settings(options.set)
@@ -47,11 +43,13 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
     selecting = options.n_archetypes is None
     names = options.criterion or (["variance_explained"] if selecting else [])
     criteria = [settings.create(Criterion, name) for name in names]
-    usual = {"profiles": has_genes, "shape": adata.n_obs >= _MIN_CELLS_FOR_TESTS}
-    names = dict.fromkeys([*filter(usual.get, usual), *options.characterize])
-    characterizers = [
-        settings.create(Characterizer, name, sample_key=options.sample_key) for name in names
-    ]
+    shared = {
+        "sample_key": options.sample_key,
+        "condition": options.condition,
+        "net": options.gene_sets,
+    }
+    names = _characterizers(adata, options, has_genes)
+    characterizers = [settings.create(Characterizer, name, **shared) for name in names]
     settings.require_all_used()
 
     if has_genes:
@@ -77,3 +75,31 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
             print(f"  {name}: {', '.join(labels)}")
     print(f"The report is {options.out / 'report.html'}")
     return fit
+
+
+def _check_options(adata: AnnData, options: Namespace) -> None:
+    for column in (options.sample_key, options.batch_key, options.condition):
+        if column is not None and column not in adata.obs:
+            raise unknown("obs column", column, adata.obs.columns)
+    if options.n_archetypes is not None and not 1 <= options.n_archetypes <= MAX_ARCHETYPES:
+        raise InputError(f"-k must be from 1 to {MAX_ARCHETYPES}; got {options.n_archetypes}.")
+    if options.condition is not None and options.sample_key is None:
+        raise InputError("--condition needs --sample-key, because cells are not replicates.")
+    sets = Path(options.gene_sets or "")
+    if sets.suffix and not sets.expanduser().is_file():
+        raise InputError(f"{sets} does not exist.")
+
+
+def _characterizers(adata: AnnData, options: Namespace, has_genes: bool) -> list[str]:
+    """List those that the data and the options call for, then those asked for by name."""
+    testable = adata.n_obs >= _MIN_CELLS_FOR_TESTS
+    usual = {
+        "profiles": has_genes,
+        "shape": testable,
+        "quantile": has_genes and testable and adata.n_vars > 1,
+        "ulm": options.gene_sets,
+        "ora": options.gene_sets,
+        "covariates": options.sample_key,
+        "conditions": options.condition,
+    }
+    return list(dict.fromkeys([*filter(usual.get, usual), *options.characterize]))

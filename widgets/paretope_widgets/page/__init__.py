@@ -58,6 +58,7 @@ def report(
         headline=fit.summary().partition("\n")[0],
         selection=selection,
         general={name: found for name, found in findings.items() if _is_general(found)},
+        findings=findings,
         figures=figures,
         cards=_cards(fit, findings),
         evidence=evidence,
@@ -99,8 +100,6 @@ def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]
         lists = {}
         for title, top in tops.items():
             own = top[top["archetype"] == name]
-            if "p_adjusted" in own:
-                own = own[own["p_adjusted"] <= 0.05]
             widths = 100 * own["score"] / top["score"].max()
             lists[title] = list(zip(feature_labels(own), own["score"], widths, strict=True))
         n_cells = int(np.count_nonzero(dominant == name))

@@ -89,7 +89,11 @@ def _scatter(ax: Axes, adata: AnnData, fit: pt.Fit, points: Array, color: str | 
     # A random order keeps one group from hiding another, and its start is a fair sample.
     rows = np.random.default_rng(0).permutation(fit.rows)[:_MAX_DRAWN]
     x, y = points[rows].T
-    style: dict[str, Any] = {"s": np.clip(12_000 / len(rows), 1, 20), "linewidths": 0, "rasterized": True}
+    style: dict[str, Any] = {
+        "s": np.clip(12_000 / len(rows), 1, 20),
+        "linewidths": 0,
+        "rasterized": True,
+    }
     values = pd.Series(fit.dominant) if color is None else pt.get_values(adata, color, key=fit.key)
     if values.dtype.kind in "iuf":
         shades = values.to_numpy(float, na_value=np.nan)[rows]
@@ -115,7 +119,15 @@ def _scatter(ax: Axes, adata: AnnData, fit: pt.Fit, points: Array, color: str | 
 def _draw_polytope(ax: Axes, fit: pt.Fit, corners: Array, edges: list[tuple[int, int]]) -> None:
     lines = [corners[list(edge)] for edge in edges]
     ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.6, alpha=0.4))
-    ax.scatter(corners[:, 0], corners[:, 1], c=colors(len(corners)), s=80, edgecolors=INK, marker="D", zorder=3)
+    ax.scatter(
+        corners[:, 0],
+        corners[:, 1],
+        c=colors(len(corners)),
+        s=80,
+        edgecolors=INK,
+        marker="D",
+        zorder=3,
+    )
     extent = np.ptp(corners, axis=0)
     extent[extent < 1e-9 * extent.max(initial=1e-300)] = np.inf
     for name, corner in zip(fit.names, corners, strict=True):

@@ -68,7 +68,9 @@ def refine(level: Level, optima: list[Optimum], tolerance: float, context: Conte
     context.check()
     if level.is_whole:
         lead = optima[0].loss
-        ranked = parallel_map(lambda each: level.descend(each.mixtures, _RANKING, rival=lead), optima)
+        ranked = parallel_map(
+            lambda each: level.descend(each.mixtures, _RANKING, rival=lead), optima
+        )
         winner = min(ranked, key=lambda optimum: optimum.loss)
         return level.solution(level.descend(winner.mixtures, tolerance))
     size = min(len(level.problem.cells) // 40, 4 * len(level.cells))

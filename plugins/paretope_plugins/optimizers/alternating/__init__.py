@@ -63,9 +63,7 @@ class Alternating(Optimizer):
             for _ in range(self.max_iter):
                 gram, cross = np.hsplit(np.sum(cells.map(update_usage), axis=0), [k])
                 downhill = cross - gram @ positions
-                scores = np.concatenate(
-                    cells.map(partial(slopes, downhill)), axis=1
-                )
+                scores = np.concatenate(cells.map(partial(slopes, downhill)), axis=1)
                 for j in np.flatnonzero(gram.diagonal()):
                     rows = np.append(members[j], _candidates(scores[j], members[j], shares[j]))
                     mixture = np.pad(shares[j], (0, len(rows) - len(shares[j])))

@@ -16,7 +16,7 @@ class FrankWolfe(Alternating):
     doi = "10.1038/s44320-026-00209-6"
 
     def improve(self, vertices: Array, targets: Array, shares: Array, n_steps: int) -> None:
-        """Take pairwise steps: the share comes from the worst vertex in use, by exact line search."""
+        """Take pairwise steps: from the worst vertex in use, with an exact line search."""
         _step_to_vertices(vertices @ vertices.T, targets @ vertices.T, shares, n_steps)
 
 

@@ -1,0 +1,95 @@
+"""The characterizers that score gene sets against the archetypes' profiles."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy import sparse
+
+from paretope.errors import InputError
+from paretope.plugins import Characterizer, Context, Published, Subject
+from paretope.toolkit import Array
+from paretope.toolkit.genes import match_genes, spellings
+from paretope.toolkit.profiles import profile_table
+from paretope_plugins.characterizers.gene_sets.network import load_network
+
+
+class Aligned(NamedTuple):
+    """Profiles and gene sets over the same genes."""
+
+    genes: pd.Index  # as a reader knows them: symbols where there are any
+    scores: Array  # K × genes
+    sets: pd.Index
+    weights: sparse.csr_array  # sets × genes
+
+
+@dataclass(frozen=True)
+class GeneSetTest(Characterizer):
+    """The parameters that choose the gene sets."""
+
+    contract = 1
+    supports = ("profiles",)
+
+    net: Annotated[
+        str | Path | pd.DataFrame,
+        Field(
+            description="A GMT file; a table or its file, with source, target and perhaps weight; "
+            "or hallmark, progeny, collectri or dorothea, which decoupler downloads."
+        ),
+    ]
+    organism: Annotated[str, Field(description="For a downloaded resource.")] = "human"
+    min_size: Annotated[int, Field(ge=1, description="The fewest measured genes in a set.")] = 5
+    max_size: Annotated[int | None, Field(ge=1, description="The most.")] = None
+    include: Annotated[
+        str | None, Field(description="Keep sets whose name matches this regular expression.")
+    ] = None
+    exclude: Annotated[str | None, Field(description="Drop sets whose name matches this one.")] = (
+        None
+    )
+
+    @classmethod
+    def example_parameters(cls, adata: Any) -> dict[str, Any]:
+        """Use the planted markers."""
+        return {"net": adata.uns["gene_sets"]}
+
+    def align(self, subject: Subject | Published, context: Context) -> Aligned:
+        """Return the profiles, and the sets that pass the filters."""
+        context.check()
+        net = load_network(self.net, self.organism)
+        table = profile_table(subject, context)
+        targets, genes = net["target"].factorize()
+        names = spellings(subject, table.columns)
+        net["gene"] = match_genes(names, [pd.Index(genes)], "the gene sets", context)[targets]
+        net = net[net["gene"] >= 0].drop_duplicates(["source", "gene"])
+        sizes = net.groupby("source").size()
+        kept = sizes.index[sizes.between(self.min_size, self.max_size or np.inf)]
+        for pattern, wanted in ((self.include, True), (self.exclude, False)):
+            if pattern is not None:
+                kept = kept[[bool(_compiled(pattern).search(name)) == wanted for name in kept]]
+        if kept.empty:
+            raise InputError(
+                f"None of the {len(sizes):,} gene sets passes the filters. They have "
+                f"{sizes.min()} to {sizes.max()} measured genes, and min_size is {self.min_size}."
+            )
+        net = net[net["source"].isin(kept)]
+        entries = (
+            net["weight"].to_numpy(),
+            (kept.get_indexer(net["source"]), net["gene"].to_numpy()),
+        )
+        return Aligned(
+            names[-1],
+            table.to_numpy(),
+            kept,
+            sparse.csr_array(entries, (len(kept), table.shape[1])),
+        )
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, re.IGNORECASE)
+    except re.error as error:
+        raise InputError(f"{pattern!r} is not a regular expression: {error}.") from None

@@ -1,0 +1,69 @@
+"""Gene sets from a file, a table or decoupler, as edges."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from paretope.errors import InputError, ParetopeError
+from paretope.toolkit.resources import named_columns, read_resource
+
+_DOWNLOADS = ("hallmark", "progeny", "collectri", "dorothea")
+_COLUMNS = {
+    "source": ("geneset", "gene_set", "gs_name", "pathway", "term"),
+    "target": ("gene", "genesymbol", "gene_symbol", "symbol"),
+}
+
+
+def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
+    """Return `source`, `target` and `weight`, with each edge once."""
+    table = _table(net, organism).reset_index(drop=True)
+    edges = named_columns(table, _COLUMNS, "A network")
+    given = [name for name in table.columns if str(name).strip().lower() == "weight"]
+    text = table.loc[edges.index, given[0]].astype(str) if given else pd.Series("1", edges.index)
+    edges["weight"] = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    if not (finite := np.isfinite(edges["weight"])).all():
+        source, target, _ = edges[~finite].iloc[0]
+        raise InputError(
+            f"The weight of {source} → {target} is {text[~finite].iloc[0]!r}, not a number."
+        )
+    edges = edges.drop_duplicates()
+    if (repeated := edges.duplicated(["source", "target"])).any():
+        source, target, _ = edges[repeated].iloc[0]
+        raise InputError(f"The network gives {source} → {target} two different weights. Keep one.")
+    if edges.empty:
+        raise InputError("The network has no genes. In a GMT file, tabs separate the fields.")
+    return edges
+
+
+def _table(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
+    if isinstance(net, pd.DataFrame):
+        return net
+    path = Path(net).expanduser()
+    if isinstance(net, str) and not path.suffix and not path.is_file():
+        return _download(net.lower(), organism)
+    return _read_gmt(path) if ".gmt" in path.name.lower() else read_resource(path)
+
+
+def _read_gmt(path: Path) -> pd.DataFrame:
+    # Rows differ in length, so pandas only decodes the lines.
+    lines = read_resource(path, sep="\0", header=None, quoting=csv.QUOTE_NONE)[0]
+    edges = [(row[0], gene) for row in csv.reader(lines, delimiter="\t") for gene in row[2:]]
+    return pd.DataFrame(edges, columns=["source", "target"])
+
+
+def _download(name: str, organism: str) -> pd.DataFrame:
+    if name not in _DOWNLOADS:
+        raise InputError(f"{name!r} is neither a file nor one of {', '.join(_DOWNLOADS)}.")
+    import decoupler
+
+    try:
+        return getattr(decoupler.op, name)(organism=organism)
+    except OSError as error:  # requests' errors are OSErrors
+        raise ParetopeError(
+            f"Downloading {name!r} failed ({type(error).__name__}). Without a network, pass a GMT "
+            f"file, or a table saved elsewhere with decoupler.op.{name}().to_csv(...)."
+        ) from error
+    except AssertionError as error:  # how decoupler refuses an organism
+        raise InputError(f"decoupler refused {name!r} for {organism!r}: {error}") from error

@@ -1,0 +1,120 @@
+"""Enrichment in the cells closest to each archetype."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy.stats import hypergeom
+
+from paretope.errors import InputError
+from paretope.plugins import Characterizer, Context, Findings, ObsColumn, Subject
+from paretope.toolkit import Array, samples
+from paretope.toolkit.cross_fit import cross_fit
+from paretope.toolkit.profiles import gene_table
+from paretope.toolkit.stats import adjust
+from paretope.toolkit.strata import depth_strata
+from paretope_plugins.characterizers.quantile.contrast import Contrast, Sums, distance_bins
+
+
+@dataclass(frozen=True)
+class Quantile(Characterizer):
+    """Bin the cells by distance from each archetype, and test what is high in the closest bin."""
+
+    contract = 1
+    doi = "10.1038/nmeth.3254"
+
+    columns: Annotated[
+        tuple[ObsColumn, ...], Field(description="Test these `obs` columns instead of the genes.")
+    ] = ()
+    n_bins: Annotated[int, Field(ge=2, le=100, description="Bins of equal size.")] = 10
+    test: Annotated[
+        Literal["mann_whitney", "welch"], Field(description="Compare ranks, or means.")
+    ] = "mann_whitney"
+    against: Annotated[
+        Literal["rest", "furthest"],
+        Field(description="The cells that the closest bin is compared with."),
+    ] = "rest"
+    require_peak: Annotated[
+        bool,
+        Field(description="An enriched feature must have its highest mean in the closest bin."),
+    ] = True
+    alpha: Annotated[
+        float, Field(gt=0, lt=1, description="The false discovery rate for `enriched`.")
+    ] = 0.05
+    sample_key: samples.SampleKey = samples.ASK
+    calibrate: Annotated[
+        bool, Field(description="False gives the paper's tests, which find markers in pure noise.")
+    ] = True
+
+    def characterize(self, subject: Subject, context: Context) -> Findings:
+        """Return signed statistics, and each feature's mean in each bin as `curves`."""
+        if len(subject.cells) < 2 * self.n_bins:
+            raise InputError(
+                f"{self.n_bins} bins need {2 * self.n_bins} cells; got {len(subject.cells)}. "
+                "Lower n_bins."
+            )
+        codes = None
+        if self.calibrate:
+            codes = samples.sample_codes(subject, self.sample_key, self.columns, context)
+        table = (self._columns if self.columns else self._genes)(subject, codes, context)
+        curves = table.filter(regex=r"^bin_\d+$")
+        table.insert(4, "p_adjusted", adjust(table["p_value"].to_numpy()))
+        peaks = curves["bin_1"] >= curves.max(axis=1)
+        significant = (table["p_adjusted"] <= self.alpha) & (table["score"] > 0)
+        table.insert(5, "enriched", significant & (peaks | (not self.require_peak)))
+        table.insert(6, "peaks_closest", peaks)
+        return Findings(
+            table.drop(columns=curves.columns), {"curves": table[["archetype", "feature", *curves]]}
+        )
+
+    def _contrast(self, bins: Array, strata: Array) -> Contrast:
+        return Contrast(
+            bins, strata, self.n_bins, self.against == "furthest", self.test == "mann_whitney"
+        )
+
+    def _genes(self, subject: Subject, codes: Array | None, context: Context) -> pd.DataFrame:
+        expression = subject.expression
+        folds = cross_fit(subject, context, calibrate=self.calibrate)
+        strata = (
+            depth_strata(expression.depth, codes)
+            if self.calibrate
+            else np.zeros(expression.n_cells, np.int64)
+        )
+        contrasts = [
+            self._contrast(distance_bins(cells, subject.positions, self.n_bins), strata)
+            for cells in folds.cells
+        ]
+        sums = expression.map_genes(
+            lambda gene, rows, values: contrasts[folds.of_gene[gene]].sums(rows, values)
+        )
+        # Bins have the same sizes in every fold, so any contrast can finish the statistics.
+        return gene_table(subject, **contrasts[0].statistics(Sums.stack(sums), self.calibrate))
+
+    def _columns(self, subject: Subject, codes: Array | None, context: Context) -> pd.DataFrame:
+        bins, tables = distance_bins(subject.cells, subject.positions, self.n_bins), []
+        for covariate in samples.covariates(subject, self.columns):
+            context.check()
+            values, own = covariate.values, bins[covariate.rows]
+            contrast, nonzero = (
+                self._contrast(own, np.zeros(len(own), np.int64)),
+                np.flatnonzero(values),
+            )
+            sums = Sums.stack([contrast.sums(nonzero, values[nonzero])])
+            figures = {
+                name: each[:, 0] for name, each in contrast.statistics(sums, self.calibrate).items()
+            }
+            if codes is not None:
+                closeness = 1.0 * (bins == 0) - (self.against == "furthest") * (
+                    bins == self.n_bins - 1
+                )
+                figures["p_value"] = samples.between_samples(closeness, covariate, codes)
+            elif covariate.category is not None:
+                closest, compared = own == 0, contrast.compared(own)
+                null = hypergeom(compared.sum(axis=0), values @ compared, closest.sum(axis=0))
+                figures["p_value"] = np.where(
+                    np.isnan(figures["score"]), np.nan, null.sf(values @ closest - 1)
+                )
+            tables.append(samples.covariate_table(subject, covariate, **figures))
+        return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,67 @@
+"""scAAnet's gene scores."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy.stats import gamma
+
+from paretope.errors import InputError
+from paretope.plugins import Characterizer, Context, ExpressionBlock, Findings, Subject
+from paretope.toolkit import Array
+from paretope.toolkit.profiles import gene_table
+
+_PSEUDO_SHARE = 1e-5
+
+
+@dataclass(frozen=True)
+class TopGenes(Characterizer):
+    """Score genes by how high and how specific they are in each archetype's gene program."""
+
+    contract = 1
+    doi = "10.1371/journal.pcbi.1010025"
+
+    quantile: Annotated[
+        float, Field(gt=0, lt=1, description="Top genes exceed this quantile of a fitted gamma.")
+    ] = 0.975
+
+    def characterize(self, subject: Subject, context: Context) -> Findings:
+        """Return scores from 0 to 1, with each archetype's cut-off."""
+        context.check()
+        if len(subject.names) < 2:
+            raise InputError("top_genes needs at least 2 archetypes.")
+        programs = _regressed_programs(subject) if subject.programs is None else subject.programs
+        logs = np.log(programs + _PSEUDO_SHARE)
+        raw = programs * (logs - logs.mean(axis=0))
+        score = (raw - raw.min(axis=1, keepdims=True)) / np.ptp(raw, axis=1, keepdims=True)
+        cutoffs = np.array(
+            [gamma.ppf(self.quantile, *gamma.fit(row.clip(min=1e-8), floc=0)) for row in score]
+        )
+        table = gene_table(
+            subject, score=score, enriched=score > cutoffs[:, None], program=programs, raw_score=raw
+        )
+        return Findings(
+            table, {"cutoffs": pd.DataFrame({"archetype": subject.names, "cutoff": cutoffs})}
+        )
+
+
+def _regressed_programs(subject: Subject) -> Array:
+    """Return the programs of a linear fit: each gene's share of a cell, regressed on the usages."""
+    if subject.expression.values not in ("counts", "log"):
+        raise InputError(
+            "top_genes needs counts or log values, and the matrix holds "
+            f"{subject.expression.values} values."
+        )
+
+    def products(block: ExpressionBlock) -> Array:
+        linear = block.log.expm1()
+        return (
+            linear.T @ (subject.usage[block.rows] / linear.sum(axis=1).clip(min=1e-300)[:, None])
+        ).T
+
+    programs = np.linalg.lstsq(subject.usage.T @ subject.usage, subject.expression.sum(products))[
+        0
+    ].clip(min=0)
+    return programs / programs.sum(axis=1, keepdims=True)

@@ -1,0 +1,202 @@
+"""quantile on genes, usage_regression and top_genes."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+import paretope as pt
+from paretope.errors import InputError
+from paretope.toolkit.matching import correlations
+from paretope_plugins.characterizers.quantile.contrast import Contrast
+
+
+def log_values(adata):
+    counts = adata.X.toarray().astype(float)
+    depth = counts.sum(axis=1, keepdims=True)
+    return np.log1p(counts / (depth / np.median(depth))).astype(np.float32).astype(float)
+
+
+def bins_of(adata, n_bins=10):
+    fit = pt.get_fit(adata)
+    ranks = cdist(fit.embedding, fit.positions).argsort(axis=0).argsort(axis=0)
+    return ranks * n_bins // adata.n_obs
+
+
+def prepared(adata, k):
+    pt.preprocess(adata)
+    pt.fit(adata, k)
+    return adata
+
+
+@pytest.fixture(scope="module")
+def shallow():
+    adata = prepared(pt.simulate.counts(403, 60, 3, depth=60, fold_change=20), 9)
+    assert adata.X.nnz < 0.5 * 403 * 60
+    return adata
+
+
+@pytest.mark.parametrize("against", ["rest", "furthest"])
+@pytest.mark.parametrize("test", ["mann_whitney", "welch"])
+@pytest.mark.parametrize("signed", [False, True])
+def test_the_papers_quantile_test_equals_scipy(shallow, against, test, signed):
+    adata, values = shallow.copy(), log_values(shallow)
+    if signed:
+        adata.X = values = np.round(values) - 1
+    found = pt.characterize(adata, "quantile", calibrate=False, against=against, test=test)
+    expected = []
+    for bins in bins_of(adata).T:
+        groups = values[bins == 0], values[bins > 0 if against == "rest" else bins == 9]
+        result = (
+            stats.ttest_ind(*groups, equal_var=False)
+            if test == "welch"
+            else stats.mannwhitneyu(*groups)
+        )
+        expected.append(np.where(np.ptp(np.vstack(groups), axis=0) > 0, result.pvalue, np.nan))
+    np.testing.assert_allclose(found.wide("p_value"), expected, rtol=1e-6)
+    tested = found.table.dropna()
+    np.testing.assert_allclose(
+        tested["p_adjusted"], stats.false_discovery_control(tested["p_value"])
+    )
+    curves = found.details["curves"].query("archetype == 'A9'").filter(like="bin_")
+    np.testing.assert_allclose(curves.T, pd.DataFrame(values).groupby(bins).mean(), atol=1e-9)
+
+
+@pytest.mark.parametrize("ranked", [True, False])
+def test_stratified_moments_equal_those_of_all_shuffles(ranked):
+    values = np.array([0, 0, 2, 2, 5, -1, 0, 0, 0, 0, 7, 1.0])
+    strata, bins = np.repeat([0, 1], 6), np.array([1, 0, 1, 1, 0, 1, 0, 1, 1, 1, 1, 1], np.uint8)
+    parts = values[:6], values[6:]
+    scores = [stats.rankdata(part) / 7 if ranked else part for part in parts]
+    null = np.array(
+        [
+            sum(a) + sum(b)
+            for a, b in product(combinations(scores[0], 2), combinations(scores[1], 1))
+        ]
+    )
+    observed = np.concatenate(scores)[bins == 0].sum()
+    rows = np.flatnonzero(values)
+    moments = Contrast(bins[:, None], strata, 2, False, ranked).sums(rows, values[rows]).moments
+    np.testing.assert_allclose(
+        moments[:, 0], [observed - null.mean(), null.var(), stats.moment(null, 3)]
+    )
+
+
+def test_enriched_genes_peak_in_the_closest_bin_unless_told_otherwise(fitted):
+    strict, loose = (
+        pt.characterize(fitted, "quantile", n_bins=40, require_peak=flag).table
+        for flag in (True, False)
+    )
+    assert strict["enriched"].equals(loose["enriched"] & loose["peaks_closest"])
+    assert strict["enriched"].sum() < loose["enriched"].sum()
+
+
+@pytest.mark.parametrize("method", ["nb", "nb_naive"])
+def test_the_papers_regression_equals_statsmodels(shallow, method):
+    adata = shallow.copy()
+    usage, counts = pt.fit(adata, 3).usage, adata.X.toarray().astype(float)
+    found = pt.characterize(
+        adata, "usage_regression", method=method, calibrate=False, correction="bonferroni"
+    )
+    slopes, p_values = found.wide("coefficient").to_numpy(), found.wide("p_value").to_numpy()
+    for k, gene in product(range(3), range(0, 60, 3)):
+        y, alpha = counts[:, gene], 1
+        model = {
+            "endog": y,
+            "exog": sm.add_constant(usage[:, k]),
+            "offset": np.log(counts.sum(axis=1)),
+        }
+        if method == "nb":
+            mean = sm.GLM(**model, family=sm.families.Poisson()).fit().mu
+            alpha = np.clip(np.sum((y - mean) ** 2 - mean) / np.sum(mean**2), 0.01, 2)
+        expected = sm.GLM(**model, family=sm.families.NegativeBinomial(alpha=alpha)).fit(tol=1e-12)
+        assert slopes[k, gene] == pytest.approx(expected.params[1], abs=1e-4)
+        assert np.log(p_values[k, gene]) == pytest.approx(
+            np.log(expected.pvalues[1]), rel=1e-3, abs=1e-3
+        )
+    np.testing.assert_allclose(found.wide("p_adjusted"), np.minimum(p_values * 60, 1))
+
+
+def test_the_regression_names_the_layer_to_pass(fitted):
+    expected = pt.characterize(fitted, "usage_regression").table["score"]
+    fitted.layers["raw"], fitted.X = fitted.X, log_values(fitted)
+    with pytest.raises(InputError, match="needs raw counts.*layer=.*'raw'"):
+        pt.characterize(fitted, "usage_regression")
+    np.testing.assert_allclose(
+        pt.characterize(fitted, "usage_regression", layer="raw").table["score"], expected, atol=0.05
+    )
+
+
+@pytest.mark.parametrize("name", ["quantile", "usage_regression"])
+def test_an_all_zero_gene_gets_no_p_value_and_affects_no_other(fitted, name):
+    fitted.X = fitted.X.toarray() * (np.arange(300) > 0)
+    with_it = pt.characterize(fitted, name, calibrate=False).wide("p_adjusted")
+    without = pt.characterize(fitted[:, 1:].copy(), name, calibrate=False).wide("p_adjusted")
+    assert with_it["gene0"].isna().all()
+    np.testing.assert_allclose(with_it.iloc[:, 1:], without)
+    assert pt.characterize(fitted, name).wide("p_value").isna().to_numpy().sum() == 3
+
+
+@pytest.mark.parametrize("name", ["quantile", "usage_regression"])
+def test_default_tests_hold_on_noise_where_the_papers_do_not(name):
+    calls = []
+    for seed, (dispersion, spread) in enumerate(product((0, 1), (0, 0.5))):
+        noise = pt.simulate.counts(
+            fold_change=1, depth=500, depth_spread=spread, dispersion=dispersion, random_state=seed
+        )
+        prepared(noise, 4)
+        tables = (pt.characterize(noise, name, calibrate=flag).table for flag in (True, False))
+        calls.append([np.sum(table["p_adjusted"] <= 0.05) for table in tables])
+    default, paper = np.transpose(calls)
+    assert default.sum() <= 1
+    assert paper.min() > 10
+
+
+@pytest.mark.parametrize("name", ["quantile", "usage_regression", "top_genes"])
+def test_planted_markers_are_found(name):
+    adata = prepared(
+        pt.simulate.counts(1500, 500, 4, fold_change=4, depth=1000, depth_spread=0.5), 4
+    )
+    true_of = correlations(adata.obsm["archetypes"], adata.obsm["true_usage"]).argmax(axis=1)
+    top = pt.characterize(adata, name).top(25)
+    right = adata.var["marker_of"][top["feature"]].to_numpy() == true_of[top["archetype"].cat.codes]
+    assert right.mean() > 0.9
+    assert right.sum() > (30 if name == "top_genes" else 85)
+
+
+def test_top_genes_follow_the_papers_equations(fitted):
+    found = pt.characterize(fitted, "top_genes")
+    programs, shares = (
+        found.wide("program").to_numpy(),
+        fitted.X.toarray() / np.asarray(fitted.X.sum(axis=1)),
+    )
+    regressed = np.linalg.lstsq(fitted.obsm["archetypes"], shares)[0].clip(min=0)
+    np.testing.assert_allclose(
+        programs, regressed / regressed.sum(axis=1, keepdims=True), atol=1e-7
+    )
+    raw = programs[1] * np.log((programs[1] + 1e-5) / stats.gmean(programs + 1e-5))
+    score = (raw - raw.min()) / (raw.max() - raw.min())
+    np.testing.assert_allclose(found.wide().iloc[1], score, atol=1e-9)
+    shape, _, scale = stats.gamma.fit(np.where(score == 0, 1e-8, score), floc=0)
+    np.testing.assert_array_equal(
+        found.wide("enriched").iloc[1], score > stats.gamma.ppf(0.975, shape, scale=scale)
+    )
+
+
+def test_beta_cells_have_an_archetype_of_er_stress(data):
+    cells = pt.read(data / "counts/pancreas.h5ad")
+    beta = cells[cells.obs["assigned_cluster"] == "beta"].copy()
+    pt.preprocess(beta)
+    pt.fit(beta)
+    for name in ("profiles", "quantile", "usage_regression"):
+        genes = (
+            pt.characterize(beta, name)
+            .top(20)
+            .groupby("archetype", observed=True)["feature"]
+            .agg(set)
+        )
+        assert sum({"HERPUD1", "HSPA5", "DDIT3"} <= each for each in genes) == 1
