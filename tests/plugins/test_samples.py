@@ -220,3 +220,8 @@ def test_stimulated_samples_move_toward_interferon_archetypes(data):
         .idxmax(axis=1)
     )
     assert top[shifts["archetype"]].str.contains("INTERFERON").all()
+
+
+def test_a_group_of_two_samples_gets_one_degree_of_freedom(study):
+    study.obs["condition"] = study.obs["donor"] < 2
+    assert set(pt.characterize(study, "conditions", **DESIGN).table["df"]) == {1}

@@ -30,16 +30,24 @@ class ExpressionBlock:
     raw: sparse.csr_array
     """The values as stored."""
     size_factors: Array | None
+    logged: bool
+
+    @cached_property
+    def linear(self) -> sparse.csr_array:
+        """Counts over size factors, also where the stored values are their logarithms."""
+        data = np.expm1(self.raw.data) if self.logged else self.raw.data
+        if self.size_factors is not None:
+            factors = np.maximum(self.size_factors, np.finfo(float).tiny)
+            data = data / np.repeat(factors, np.diff(self.raw.indptr))
+        return self._like_raw(data)
 
     @cached_property
     def log(self) -> sparse.csr_array:
-        """The logarithm of 1 + counts / size factor, or the values as stored if not counts."""
-        raw = self.raw
-        if self.size_factors is None:
-            return raw
-        data = np.repeat(np.maximum(self.size_factors, np.finfo(float).tiny), np.diff(raw.indptr))
-        np.log1p(np.divide(raw.data, data, out=data), out=data)
-        return sparse.csr_array((data, raw.indices, raw.indptr), shape=raw.shape)
+        """The logarithm of 1 + `linear`, or the stored values where they need no normalising."""
+        return self.raw if self.size_factors is None else self._like_raw(np.log1p(self.linear.data))
+
+    def _like_raw(self, data: Array) -> sparse.csr_array:
+        return sparse.csr_array((data, self.raw.indices, self.raw.indptr), shape=self.raw.shape)
 
 
 class Moments(NamedTuple):
@@ -63,13 +71,15 @@ class Expression:
     whole: bool
     """Whether all values are non-negative whole numbers."""
     size_factors: Array
-    """Relative depth; 1 unless `values` is counts, and 0 for a cell with no counts."""
+    """Relative depth; 1 for values that are already normalised, and 0 for a cell with no counts."""
     depth: Array
     """Counts per cell, or detected genes where the counts are gone."""
-    variable: Array | None
-    """A mask of the genes that `preprocess` found variable."""
     context: "Context"
     """Lets the user cancel between blocks."""
+    variable: Array | None = None
+    """A mask of the genes that `preprocess` found variable."""
+    n_signal: int | None = None
+    """How many components `preprocess` found above noise."""
 
     @property
     def n_cells(self) -> int:
@@ -90,13 +100,31 @@ class Expression:
             depth=self.depth[rows],
         )
 
+    def steadied(self) -> "Expression":
+        """Return these cells with size factors that no few genes dominate.
+
+        Each gene counts by its mean over its variance, which estimates depth most precisely. A
+        plain total follows the noise of the highest genes, and passes it to every other gene.
+        """
+        if self.values not in ("counts", "log"):
+            return self
+        mean, std = self.moments_of(lambda block: block.linear)
+        weights = mean / np.where(std > 0, std, np.inf) ** 2
+        sums = np.concatenate(list(self.map(lambda block: block.linear @ weights)))
+        factors = self.size_factors * np.where(sums > 0, sums / (sums.mean() or 1), 1)
+        depth = factors * np.median(self.depth) if self.whole else self.depth
+        return replace(self, size_factors=factors, depth=depth)
+
     def map(self, function: Callable[[ExpressionBlock], Result]) -> Iterator[Result]:
         """Yield `function` of each block, in order. Blocks run on several threads."""
+        rescales = self.values == "counts" or not np.isin(self.size_factors, (0, 1)).all()
 
         def visit(span: slice) -> Result:
             self.context.check()
-            factors = self.size_factors[span] if self.values == "counts" else None
-            return function(ExpressionBlock(span, self.matrix.read(span), factors))
+            factors = self.size_factors[span] if rescales else None
+            return function(
+                ExpressionBlock(span, self.matrix.read(span), factors, self.values != "counts")
+            )
 
         return self.matrix.stream(visit)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from paretope._data.expression import Expression, ExpressionBlock
+from paretope._data.expression import Expression
 from paretope._types import Array
 
 N_TOP_GENES = 2000
@@ -23,10 +22,7 @@ def variable_genes(expression: Expression, n_top: int) -> Array:
 
 
 def _relative_dispersion(expression: Expression) -> Array:
-    def normalised(block: ExpressionBlock) -> sparse.csr_array:
-        return block.log.expm1()
-
-    mean, std = expression.moments_of(normalised)
+    mean, std = expression.moments_of(lambda block: block.linear)
     with np.errstate(divide="ignore", invalid="ignore"):
         dispersion = pd.Series(np.where(std > 0, np.log(std**2 / mean), np.nan))
     peers = dispersion.groupby(pd.cut(np.log1p(mean), _N_BINS), observed=True)

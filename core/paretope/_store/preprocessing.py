@@ -93,7 +93,7 @@ def survey_expression(
         )
     genes = pd.Index(adata.var_names[first], dtype=object, name="gene")
     symbols = _symbols(adata.var[first])
-    fields = matrix, genes, symbols, values, survey.whole, size_factors, depth, None
+    fields = matrix, genes, symbols, values, survey.whole, size_factors, depth
     return Expression(*fields, context), survey
 
 
@@ -115,7 +115,7 @@ def read_expression(adata: AnnData, context: Context, layer: str | None = None) 
             expression = replace(expression, size_factors=recorded)
     if VARIABLE in adata.var:
         variable = adata.var[VARIABLE].to_numpy(bool)[~adata.var_names.duplicated()]
-        expression = replace(expression, variable=variable)
+        expression = replace(expression, variable=variable, n_signal=len(record["dims"]))
     return expression
 
 

@@ -48,7 +48,12 @@ def welch(mean: Array, variance: Array, n: Array) -> tuple[Array, Array, Array]:
 
 
 def welch_of_samples(first: Array, second: Array) -> tuple[Array, Array, Array]:
-    """Return `welch` for each column of two samples × columns arrays."""
+    """Return `welch` for each column of two samples × columns arrays.
+
+    With only two samples in a group, Welch's df rejects too often, so the safe df of 1 is used.
+    """
     groups = first, second
     means, variances = [g.mean(axis=0) for g in groups], [g.var(axis=0, ddof=1) for g in groups]
-    return welch(np.array(means), np.array(variances), np.array([[len(g)] for g in groups]))
+    sizes = np.array([[len(group)] for group in groups])
+    difference, error, df = welch(np.array(means), np.array(variances), sizes)
+    return difference, error, df if sizes.min() > 2 else np.ones_like(df)

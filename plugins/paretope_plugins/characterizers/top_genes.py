@@ -56,7 +56,7 @@ def _regressed_programs(subject: Subject) -> Array:
         )
 
     def products(block: ExpressionBlock) -> Array:
-        linear = block.log.expm1()
+        linear = block.linear
         return (
             linear.T @ (subject.usage[block.rows] / linear.sum(axis=1).clip(min=1e-300)[:, None])
         ).T

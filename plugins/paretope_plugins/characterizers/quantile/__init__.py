@@ -75,8 +75,8 @@ class Quantile(Characterizer):
         )
 
     def _genes(self, subject: Subject, codes: Array | None, context: Context) -> pd.DataFrame:
-        expression = subject.expression
-        folds = cross_fit(subject, context, calibrate=self.calibrate)
+        folds = cross_fit(subject.expression, subject.cells, context, calibrate=self.calibrate)
+        expression = folds.expression
         strata = (
             depth_strata(expression.depth, codes)
             if self.calibrate
@@ -90,7 +90,9 @@ class Quantile(Characterizer):
             lambda gene, rows, values: contrasts[folds.of_gene[gene]].sums(rows, values)
         )
         # Bins have the same sizes in every fold, so any contrast can finish the statistics.
-        return gene_table(subject, **contrasts[0].statistics(Sums.stack(sums), self.calibrate))
+        return gene_table(
+            subject, **contrasts[0].statistics(Sums.stack(sums), self.calibrate, folds.inflation)
+        )
 
     def _columns(self, subject: Subject, codes: Array | None, context: Context) -> pd.DataFrame:
         bins, tables = distance_bins(subject.cells, subject.positions, self.n_bins), []

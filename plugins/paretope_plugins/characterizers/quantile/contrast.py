@@ -63,7 +63,7 @@ class Contrast:
         moments = _moments(*arrays, self._ranked)[:, : self._bins.shape[1]]
         return Sums(moments, _bin_sums(rows, values, self._bins, self._n_bins))
 
-    def statistics(self, sums: Sums, calibrate: bool) -> dict[str, Array]:
+    def statistics(self, sums: Sums, calibrate: bool, inflation: float = 1) -> dict[str, Array]:
         """Return the table's columns, each K × features."""
         excess, variance, third = sums.moments
         sizes, others = self._sizes[:, :, None], slice(self._first_other, None)
@@ -74,7 +74,7 @@ class Contrast:
         with np.errstate(divide="ignore", invalid="ignore"):
             means, curves = totals / n, sums.binned[0] / sizes
             deviation = np.sqrt(np.where(variance > 0, variance, np.nan))
-            score = excess / deviation
+            score = excess / (deviation * inflation)
             if calibrate:
                 p = skewed_p_value(score, third / deviation**3)
             elif self._ranked:  # with the continuity correction, on the scale of the weighted ranks

@@ -44,8 +44,10 @@ class UsageRegression(Characterizer):
 
     def characterize(self, subject: Subject, context: Context) -> Findings:
         """Return Wald statistics, and the log fold change from no usage to full usage."""
-        counts = subject.counts(self.layer)
-        folds = cross_fit(subject, context, calibrate=self.calibrate)
+        folds = cross_fit(
+            subject.counts(self.layer), subject.cells, context, calibrate=self.calibrate
+        )
+        counts = folds.expression
         usages = (
             [solve_usage(cells, subject.positions).usage for cells in folds.cells]
             if self.calibrate
@@ -64,7 +66,7 @@ class UsageRegression(Characterizer):
         p = 2 * ndtr(-np.abs(z))
         if self.calibrate:
             # The Wald test trusts the model's variance and a normal tail. The score test does not.
-            p = np.maximum(p, skewed_p_value(score_z, skew))
+            p = np.maximum(p, skewed_p_value(score_z / folds.inflation, skew))
         if self.correction == "bonferroni":
             adjusted = np.minimum(p * np.count_nonzero(~np.isnan(p), axis=1, keepdims=True), 1)
         else:
