@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 
 import paretope as pt
 
-FIRST_SEED = 1000  # the thresholds were set on seeds below this
+FIRST_SEED = 1000  # the rules were tuned on seeds below this
 
 
 def embedded(values):

@@ -53,6 +53,9 @@ def large():
     values = simulated(1_000_000)
     compare("1,000,000 × 20, 10% coreset", values, 6, coreset_algorithm="standard")
     compare("1,000,000 × 20", values, 6)
+
+
+def many_archetypes():
     compare("100,000 × 50", simulated(100_000, 50, 30), 30)
 
 
@@ -104,4 +107,4 @@ def startup():
 
 
 if __name__ == "__main__":
-    run(small, large, seeds, growth, startup)
+    run(small, large, many_archetypes, seeds, growth, startup)

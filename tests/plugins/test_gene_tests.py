@@ -127,7 +127,7 @@ def test_the_regression_names_the_layer_to_pass(fitted):
     with pytest.raises(InputError, match="needs raw counts.*layer=.*'raw'"):
         pt.characterize(fitted, "usage_regression")
     np.testing.assert_allclose(
-        pt.characterize(fitted, "usage_regression", layer="raw").table["score"], expected, atol=0.05
+        pt.characterize(fitted, "usage_regression", layer="raw").table["score"], expected, atol=1e-9
     )
 
 

@@ -10,7 +10,7 @@ from paretope._data.expression import Expression
 from paretope._types import Array
 from paretope.plugins import Context
 from paretope.toolkit.jit import kernel
-from paretope.toolkit.pca import add_products, leading_components, symmetric
+from paretope.toolkit.pca import add_products, gene_scales, leading_components, mirror
 from paretope.toolkit.strata import depth_strata
 
 Rule = Literal["leading", "paper"]
@@ -24,7 +24,6 @@ _MARGIN = {"leading": 1.02, "paper": 1.0}  # a few shuffles can understate the d
 def shuffled_pca(
     expression: Expression,
     genes: Array,
-    scale: Array,
     variances: Array,
     rule: Rule,
     context: Context,
@@ -34,7 +33,7 @@ def shuffled_pca(
     The `leading` rule shuffles within strata of depth and removes the strata's means, because
     depth alone gives pure noise a strong component. It keeps the leading run above the null.
     """
-    n_components = len(variances)
+    n_components, scale = len(variances), gene_scales(expression, genes)
     if sampled := expression.n_cells > _MAX_CELLS:
         rows = context.rng.choice(expression.n_cells, _MAX_CELLS, replace=False)
         expression = expression.subset(np.sort(rows))
@@ -50,7 +49,7 @@ def shuffled_pca(
     def spectrum(matrix: sparse.csr_array, removed: Array) -> Array:
         products = np.zeros_like(removed)
         add_products(matrix, products)
-        products = symmetric(products)
+        mirror(products)
         products -= removed
         scatter = leading_components(products.astype(np.float32), n_components, tolerance=1e-3)
         return scatter.variances / (len(strata) - 1)

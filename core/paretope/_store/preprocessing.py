@@ -103,17 +103,17 @@ def read_expression(adata: AnnData, context: Context, layer: str | None = None) 
     The values are surveyed again, because the user may have normalised them since.
     """
     record = preprocessing_record(adata)
-    if not record or layer not in (None, record["layer"]):
-        return survey_expression(adata, context, layer, None)[0]
-    expression, survey = survey_expression(adata, context, record["layer"], None)
-    if survey.looks_like == record["looks_like"] != record["values"]:
-        expression, _ = survey_expression(adata, context, record["layer"], record["values"])
-    if survey.whole and expression.values == "counts" and SIZE_FACTOR in adata.obs:
+    recorded = bool(record) and layer in (None, record["layer"])
+    layer = record["layer"] if recorded else layer
+    expression, survey = survey_expression(adata, context, layer, None)
+    if recorded and survey.looks_like == record["looks_like"] != record["values"]:
+        expression, _ = survey_expression(adata, context, layer, record["values"])
+    if recorded and survey.whole and expression.values == "counts" and SIZE_FACTOR in adata.obs:
         # Recorded factors still hold after genes are dropped; cells added since have none.
-        recorded = adata.obs[SIZE_FACTOR].to_numpy(np.float64)
-        if np.isfinite(recorded).all():
-            expression = replace(expression, size_factors=recorded)
-    if VARIABLE in adata.var:
+        factors = adata.obs[SIZE_FACTOR].to_numpy(np.float64)
+        if np.isfinite(factors).all():
+            expression = replace(expression, size_factors=factors)
+    if record and VARIABLE in adata.var:
         variable = adata.var[VARIABLE].to_numpy(bool)[~adata.var_names.duplicated()]
         expression = replace(expression, variable=variable, n_signal=len(record["dims"]))
     return expression

@@ -84,16 +84,19 @@ def write_findings(adata: AnnData, key: str, name: str, findings: Findings) -> N
     """Store a characterizer's findings with the fit that they describe."""
     entry = read_entry(adata, key)
     stored = _pack(findings.table, findings.details, {**findings.record, "notes": findings.notes})
-    entry["findings"] = {**entry.get("findings", {}), escape(name): stored}
+    earlier = entry.get("findings", {})
+    # h5ad and zarr do not keep the order of keys.
+    stored["order"] = 1 + max((each["order"] for each in earlier.values()), default=0)
+    entry["findings"] = {**earlier, escape(name): stored}
     write_entry(adata, key, entry)
     hooks.hook.paretope_stored(adata=adata, key=key)
 
 
 def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]:
-    """Return the stored results of `characterize`, by name."""
+    """Return the stored results of `characterize` by name, in the order that they were made."""
     get_fit(adata, key)
-    found = {}
-    for name, stored in sorted(read_entry(adata, key).get("findings", {}).items()):
+    found, entries = {}, read_entry(adata, key).get("findings", {})
+    for name, stored in sorted(entries.items(), key=lambda item: item[1]["order"]):
         table, details, record = _unpack(stored)
         found[unquote(name)] = Findings(table, details, tuple(record.pop("notes")), record)
     return found

@@ -16,7 +16,7 @@ from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context
-from paretope.toolkit.pca import covariance, leading_components, project_genes
+from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes
 from paretope.toolkit.strata import depth_strata
 
 _N_FOLDS = 5
@@ -67,7 +67,7 @@ def cross_fit(
             levels = pd.DataFrame({"others": part[:, -1], "depth": np.log(expression.depth)})
             levels -= levels.groupby(strata).transform("mean")
             coordinates -= _least_squares(levels.to_numpy(), coordinates)
-        predicted.append(Cells(cells.mean + coordinates))
+        predicted.append(Cells((cells.mean + coordinates).astype(cells.load().dtype)))
     # On simulated noise, the excess variance of z stayed below 10 components a gene.
     return Folds(expression, of_gene, predicted, np.sqrt(min(1 + 10 * width / len(genes), 1.5)))
 
@@ -76,13 +76,12 @@ def _fold_scores(
     expression: Expression, genes: Array, folds: Array, width: int, context: Context
 ) -> Array:
     """Return, for each fold in turn, `width` components of the other genes and then their sum."""
-    scale = expression.moments.std[genes] if expression.values == "traits" else np.ones(len(genes))
-    matrix = (covariance(expression, genes) / scale / scale[:, None]).astype(np.float32)
+    scale, matrix = gene_scales(expression, genes), covariance(expression, genes).astype(np.float32)
     loadings = np.zeros((len(expression.genes), folds.max() + 1, width + 1))
     for fold in range(folds.max() + 1):
         context.check()
         others = np.flatnonzero(folds != fold)
-        components = leading_components(matrix[np.ix_(others, others)], width, tolerance=1e-4)
+        components = leading_components(matrix[others].take(others, axis=1), width, tolerance=1e-3)
         loadings[genes[others], fold, :-1] = components.loadings / scale[others, None]
         loadings[genes[others], fold, -1] = 1
     return project_genes(expression, loadings.reshape(len(loadings), -1))

@@ -22,22 +22,26 @@ class Components(NamedTuple):
     loadings: Array
 
 
+def gene_scales(expression: Expression, genes: Array) -> Array:
+    """Return what each of `genes` is divided by before PCA. Only traits differ in their units."""
+    return expression.moments.std[genes] if expression.values == "traits" else np.ones(len(genes))
+
+
 def covariance(expression: Expression, genes: Array) -> Array:
-    """Return the covariance of the log values of `genes`, given as column numbers."""
+    """Return the covariance of the scaled log values of `genes`, given as column numbers."""
     products = np.zeros((len(genes), len(genes)))
     for block in expression.map(lambda block: block.log[:, genes]):
         add_products(block, products)
-    mean, n_cells = expression.moments.mean[genes], expression.n_cells
-    products = symmetric(products)
-    products -= np.outer(n_cells * mean, mean)
-    return products / max(n_cells - 1, 1)
+    scale = gene_scales(expression, genes) * np.sqrt(max(expression.n_cells - 1, 1))
+    _finish(products, expression.moments.mean[genes] * np.sqrt(expression.n_cells), 1 / scale)
+    return products
 
 
 def add_products(block: sparse.csr_array, products: Array) -> None:
-    """Add `block.T @ block` to the upper triangle of `products`. Its columns must be sorted."""
+    """Add `block.T @ block` to at least the upper triangle. The block must be sorted."""
     if block.nnz > _MAX_SPARSE_DENSITY * block.shape[0] * block.shape[1]:
         dense = block.toarray()
-        products += np.triu(dense.T @ dense)
+        products += dense.T @ dense
         return
     # Each column lists where its entries lie in `block`, so a task fills whole rows of `products`.
     places = np.arange(block.nnz, dtype=np.int32)
@@ -50,11 +54,9 @@ def add_products(block: sparse.csr_array, products: Array) -> None:
     )
 
 
-def symmetric(upper: Array) -> Array:
-    """Return the symmetric matrix with this upper triangle and zeros below it."""
-    whole = upper + upper.T
-    np.fill_diagonal(whole, upper.diagonal())
-    return whole
+def mirror(products: Array) -> None:
+    """Copy the upper triangle onto the lower."""
+    _finish(products, np.zeros(len(products)), np.ones(len(products)))
 
 
 def leading_components(matrix: Array, n: int, tolerance: float = 1e-9) -> Components:
@@ -101,3 +103,13 @@ def _add_rows(
             own = values[0]
             for other in range(len(values)):
                 row[partners[other]] += own * values[other]
+
+
+@kernel
+def _finish(products: Array, means: Array, factors: Array) -> None:
+    """Centre and scale the upper triangle, and mirror it, in place and tile by tile."""
+    for first in range(0, len(products), 64):
+        for j in range(first, len(products)):
+            for i in range(first, min(first + 64, j + 1)):
+                value = (products[i, j] - means[i] * means[j]) * factors[i] * factors[j]
+                products[i, j] = products[j, i] = value

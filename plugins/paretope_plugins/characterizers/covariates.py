@@ -17,7 +17,7 @@ from paretope.toolkit.stats import adjust, skewed_p_value, t_of_correlation, t_p
 
 @dataclass(frozen=True)
 class Covariates(Characterizer):
-    """Average `obs` columns over the cells, weighted by their closeness to each archetype."""
+    """Average annotations over the cells, weighted by their closeness to each archetype."""
 
     contract = 1
     doi = "10.1038/s44320-026-00209-6"

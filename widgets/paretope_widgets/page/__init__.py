@@ -18,7 +18,7 @@ from paretope_widgets import plots
 from paretope_widgets.page.methods import methods
 from paretope_widgets.plots.findings import feature_labels
 
-_N_LISTED = 10
+_N_LISTED = 8
 
 
 def report(
@@ -101,7 +101,10 @@ def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]
         for title, top in tops.items():
             own = top[top["archetype"] == name]
             widths = 100 * own["score"] / top["score"].max()
-            lists[title] = list(zip(feature_labels(own), own["score"], widths, strict=True))
+            labels = feature_labels(own)
+            if "receiver" in own:
+                labels += " (" + own["receiver"].astype(str) + ")"
+            lists[title] = list(zip(labels, own["score"], widths, strict=True))
         n_cells = int(np.count_nonzero(dominant == name))
         flags = fit.flags["message"][fit.flags["archetype"] == name]
         cards.append(

@@ -54,7 +54,7 @@ class UsageRegression(Characterizer):
             else [subject.usage]
         )
         centred = [padded((usage - usage.mean(axis=0)).T) for usage in usages]
-        depth = padded(counts.depth[None] / counts.depth.mean())
+        depth = padded(counts.depth[None] / counts.depth.sum())
 
         def test(gene: int, rows: Array, values: Array) -> Array:
             return regress(rows, values, depth, centred[folds.of_gene[gene]], self.method == "nb")
