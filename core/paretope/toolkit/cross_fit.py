@@ -56,7 +56,7 @@ def cross_fit(
     wanted = max(
         cells.n_dims, _UNKNOWN_SIGNAL if expression.n_signal is None else expression.n_signal
     )
-    width = min(wanted, 50, np.count_nonzero(of_gene[genes]), max(len(cells) // 10, 1))
+    width = min(wanted, 50, int(np.count_nonzero(of_gene[genes])), max(len(cells) // 10, 1))
     scores = _fold_scores(expression, genes, of_gene[genes], width, context)
     centred, strata = cells.load() - cells.mean, depth_strata(expression.depth)
     predicted = []

@@ -118,18 +118,18 @@ def between_samples(closeness: Array, covariate: Covariate, samples: Array) -> A
     """
     known = samples[covariate.rows] >= 0
     values, groups = pd.Series(covariate.values[known]), samples[covariate.rows][known]
-    closeness = pd.DataFrame(closeness[covariate.rows[known]])
+    table = pd.DataFrame(closeness[covariate.rows[known]])
     by_sample, untested = values.groupby(groups), np.full(closeness.shape[1], np.nan)
     varies = by_sample.max() > by_sample.min()
     if varies.sum() >= max(2, len(varies) / 2):
         centred = values - by_sample.transform("mean")
-        products = closeness.mul(centred, axis=0).groupby(groups).sum()
+        products = table.mul(centred, axis=0).groupby(groups).sum()
         slopes = products.div((centred**2).groupby(groups).sum(), axis=0)[varies]
         t = slopes.mean() / slopes.sem().replace(0, np.nan)
         return t_p_value(t.to_numpy(), len(slopes) - 1)
     x, y = (
         by_sample.mean().where(varies, by_sample.max()).to_numpy(),
-        closeness.groupby(groups).mean().to_numpy(),
+        table.groupby(groups).mean().to_numpy(),
     )
     levels, sizes = np.unique(x, return_counts=True)
     if len(levels) > 2:

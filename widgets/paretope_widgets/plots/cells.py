@@ -96,12 +96,15 @@ def _scatter(ax: Axes, adata: AnnData, fit: pt.Fit, points: Array, color: str | 
     }
     values = pd.Series(fit.dominant) if color is None else pt.get_values(adata, color, key=fit.key)
     if values.dtype.kind in "iuf":
-        shades = values.to_numpy(float, na_value=np.nan)[rows]
-        drawn = ax.scatter(x, y, c=shades, cmap="viridis", **style)
+        numbers = values.to_numpy(float, na_value=np.nan)[rows]
+        drawn = ax.scatter(x, y, c=numbers, cmap="viridis", **style)
         ax.figure.colorbar(drawn, ax=ax, shrink=0.7, label=literal(color))
         return
     groups = values.astype("category").cat
-    palette = np.array([*colors(len(groups.categories)), FAINT])
+    n_groups = len(groups.categories)
+    # Other categories take the palette from its far end, so that none looks like an archetype's.
+    shades = colors(n_groups) if color is None else colors(max(n_groups, 12))[::-1][:n_groups]
+    palette = np.array([*shades, FAINT])
     ax.scatter(x, y, c=palette[groups.codes.to_numpy()[rows]], alpha=0.7, **style)
     if color is not None and len(groups.categories) <= _MAX_LEGEND:
         ax.legend(

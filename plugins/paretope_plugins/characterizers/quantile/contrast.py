@@ -60,7 +60,7 @@ class Contrast:
         strata = self._strata[rows]
         keys = strata * (2 * np.abs(values).max(initial=0) + 1) + values
         arrays = keys.argsort(), rows, values, strata, self._bits, *self._counts
-        moments = _moments(*arrays, self._ranked)[:, : self._bins.shape[1]]
+        moments = _moments(self._ranked, *arrays)[:, : self._bins.shape[1]]
         return Sums(moments, _bin_sums(rows, values, self._bins, self._n_bins))
 
     def statistics(self, sums: Sums, calibrate: bool, inflation: float = 1) -> dict[str, Array]:
@@ -108,6 +108,7 @@ def _bin_sums(rows: Array, values: Array, bins: Array, n_bins: int) -> Array:
 
 @kernel
 def _moments(
+    ranked: bool,
     order: Array,
     rows: Array,
     values: Array,
@@ -115,7 +116,6 @@ def _moments(
     bits: Array,
     n_closest: Array,
     n_compared: Array,
-    ranked: bool,
 ) -> Array:
     """Sum, over the strata, the closest bin's excess score and its moments under shuffling.
 
