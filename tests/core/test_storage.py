@@ -167,6 +167,11 @@ def test_a_step_out_of_order_names_the_missing_call(counts):
         pt.characterize(counts)
 
 
+def test_a_kill_between_the_two_renames_loses_nothing(fitted, tmp_path):
+    pt.write(fitted, tmp_path / ".cells.zarr.previous")
+    assert pt.get_fit(pt.read(tmp_path / "cells.zarr")).n_archetypes == 3
+
+
 def test_a_failed_write_keeps_the_earlier_store(fitted, tmp_path):
     pt.write(fitted, tmp_path / "cells.zarr")
     fitted.uns["unwritable"] = {"a": object()}

@@ -40,7 +40,7 @@ def map_columns(
 ) -> list[Result]:
     """Return `function(column, rows, values)` for each column's non-zero entries."""
     strips = list(blocks)
-    ends = np.sum([strip.starts for strip in strips], axis=0, dtype=np.int64)[1:]
+    ends = np.array([strip.starts[1:] for strip in strips]).sum(axis=0)
     n_tasks = max(_MIN_TASKS, ends[-1] // _ENTRIES_A_TASK)
     cuts = np.unique([0, *np.searchsorted(ends, np.linspace(0, ends[-1], n_tasks)), len(ends)])
 

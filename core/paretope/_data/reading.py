@@ -9,6 +9,7 @@ import numpy as np
 import zarr
 from anndata import AnnData
 
+from paretope._store.files import backup_of
 from paretope.errors import InputError, ParetopeError
 
 _ELEMENTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
@@ -20,6 +21,8 @@ def read(path: str | os.PathLike[str], *, lazy: bool = False) -> AnnData:
     With `lazy=True`, the expression matrices of an h5ad file or zarr store stay on disk.
     """
     path = Path(path).expanduser()
+    if not path.exists() and (earlier := backup_of(path)).exists():
+        path = earlier
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     expected, reader = _reader(path)

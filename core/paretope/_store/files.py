@@ -13,10 +13,15 @@ from anndata import AnnData
 from paretope.errors import InputError
 
 
+def backup_of(path: Path) -> Path:
+    """Return where a store lies for the instant in which it is replaced."""
+    return path.with_name(f".{path.name}.previous")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, and move it to `path` once the block has succeeded."""
-    scratch, backup = (path.with_name(f".{path.name}.{end}") for end in ("partial", "previous"))
+    scratch, backup = path.with_name(f".{path.name}.partial"), backup_of(path)
     if backup.exists() and not path.exists():  # a kill fell between the two renames below
         backup.rename(path)
     _remove(scratch)

@@ -1,0 +1,21 @@
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.mark.parametrize("page", ["usage.md"])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+def test_the_guide_shows_the_example_plugin_as_it_is():
+    source = (DOCS / "example_plugin/paretope_detection.py").read_text(encoding="utf-8")
+    assert source in (DOCS / "plugins.md").read_text(encoding="utf-8")
