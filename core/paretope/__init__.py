@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from paretope._verbs.match import match
     from paretope._verbs.preprocess import preprocess
     from paretope._verbs.project import project
+    from paretope._verbs.reconstruct import reconstruct
     from paretope._verbs.rename import rename
     from paretope._verbs.select import select
     from paretope._verbs.values import get_values
@@ -45,6 +46,7 @@ __all__ = [
     "preprocess",
     "project",
     "read",
+    "reconstruct",
     "rename",
     "replacing",
     "select",
@@ -75,6 +77,7 @@ _HOMES = {
     "_verbs.match": ["match"],
     "_verbs.preprocess": ["preprocess"],
     "_verbs.project": ["project"],
+    "_verbs.reconstruct": ["reconstruct"],
     "_verbs.rename": ["rename"],
     "_verbs.select": ["select"],
     "_verbs.values": ["get_values"],

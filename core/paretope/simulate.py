@@ -1,5 +1,6 @@
 """Simulated cells with known archetypes."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -53,31 +54,98 @@ def counts(
     log-normal, and counts are negative binomial (Poisson at `dispersion=0`). The truth is in
     `obsm["true_usage"]`, `varm["true_programs"]` and `var["marker_of"]`, which is -1 for others.
     """
-    import pandas as pd
-    from anndata import AnnData
-    from scipy import sparse
-
     rng = np.random.default_rng(random_state)
     marker_of = rng.permutation(n_genes) % max(20, n_archetypes)
     marker_of[marker_of >= n_archetypes] = -1
     raised = marker_of == np.arange(n_archetypes)[:, None]
-    programs = rng.lognormal(0, 1, n_genes) * np.where(raised, fold_change, 1)
-    programs /= programs.sum(axis=1, keepdims=True)
+    programs = _shares(rng.lognormal(0, 1, n_genes) * np.where(raised, fold_change, 1))
     usage = rng.dirichlet(np.full(n_archetypes, 0.5), n_cells)
-    expected = usage * rng.lognormal(np.log(depth), depth_spread, (n_cells, 1))
-    blocks = []
-    for block in np.array_split(expected, n_cells // 2000 + 1):
-        rates = block @ programs
-        if dispersion:
-            rates *= rng.gamma(1 / dispersion, dispersion, rates.shape)
-        blocks.append(sparse.csr_matrix(rng.poisson(rates).astype(np.float32)))
-    return AnnData(
-        sparse.vstack(blocks, format="csr"),
-        obs=pd.DataFrame(index=[f"cell{i}" for i in range(n_cells)]),
-        var=pd.DataFrame({"marker_of": marker_of}, index=[f"gene{i}" for i in range(n_genes)]),
-        obsm={"true_usage": usage},
-        varm={"true_programs": programs.T},
-    )
+    depths = rng.lognormal(np.log(depth), depth_spread, (n_cells, 1))
+
+    def draw(rows: Array) -> Array:
+        return _negative_binomial(usage[rows] * depths[rows] @ programs, dispersion, rng)
+
+    return _assemble(draw, usage, programs, marker_of=marker_of)
+
+
+def scaanet(
+    n_cells: int = 3000,
+    n_genes: int = 2000,
+    n_archetypes: int = 4,
+    *,
+    strength: float = 1.0,
+    dropout_decay: float | None = 0.3,
+    overlap: bool = True,
+    random_state: int = 0,
+) -> "AnnData":
+    """Return the scAAnet paper's simulation, which mixes its gene programs linearly.
+
+    `strength` is the mean log fold change of a program's genes. A count with mean μ is zeroed with
+    probability exp(−`dropout_decay` × μ²), or never for None. Without `overlap`, a gene changes in
+    at most one program. `varm["true_log_fold"]` holds the changes.
+    """
+    rng = np.random.default_rng(random_state)
+    usage, shape = _half_on_facets(n_cells, n_archetypes, rng), (n_archetypes, n_genes)
+    if overlap:
+        changed = rng.random(shape) < 0.1
+    else:
+        changed = (
+            rng.integers(max(10, n_archetypes), size=n_genes) == np.arange(n_archetypes)[:, None]
+        )
+    log_fold = changed * np.abs(rng.normal(strength, 1, shape)) * rng.choice([-1, 1], shape)
+    programs = _shares(rng.gamma(0.34, 1 / 7.68, n_genes) * np.exp(log_fold))
+    depths = rng.lognormal(7.64, 0.78, (n_cells, 1))
+    gene_spread = np.sqrt(22.087 / rng.chisquare(22.087, n_genes))
+
+    def draw(rows: Array) -> Array:
+        expected = (usage[rows] * depths[rows] @ programs).clip(min=1e-100)
+        dispersion = ((0.448 + expected**-0.5) * gene_spread) ** 2
+        rates = rng.gamma(1 / dispersion, expected * dispersion)
+        kept = (
+            True
+            if dropout_decay is None
+            else rng.random(rates.shape) >= np.exp(-dropout_decay * rates**2)
+        )
+        return rng.poisson(rates) * kept
+
+    adata = _assemble(draw, usage, programs)
+    adata.varm["true_log_fold"] = log_fold.T
+    return adata
+
+
+def nonlinear(
+    n_cells: int = 3000,
+    n_genes: int = 1000,
+    n_archetypes: int = 4,
+    *,
+    depth: float = 3000,
+    random_state: int = 0,
+) -> "AnnData":
+    """Return counts whose genes do not mix linearly, with the truth as in `counts`.
+
+    Of the genes, a fifth switch on as one usage passes a threshold of their own. Another fifth
+    peak between two archetypes, as the genes of a transition do.
+    """
+    rng = np.random.default_rng(random_state)
+    usage, base = _half_on_facets(n_cells, n_archetypes, rng), rng.lognormal(0, 1, n_genes)
+    kind, owner = rng.integers(5, size=n_genes), rng.integers(n_archetypes, size=n_genes)
+    partner = (owner + rng.integers(1, max(n_archetypes, 2), n_genes)) % n_archetypes
+    threshold, log_fold = rng.uniform(0.15, 0.85, n_genes), rng.uniform(1, 3, n_genes)
+    depths = rng.lognormal(np.log(depth), 0.3, (n_cells, 1))
+
+    def shares(mixtures: Array) -> Array:
+        switched = 1 / (1 + np.exp(-10 * (mixtures[:, owner] - threshold)))
+        between = 4 * mixtures[:, owner] * mixtures[:, partner]
+        return _shares(
+            base * np.exp(log_fold * np.select([kind == 0, kind == 1], [switched, between]))
+        )
+
+    def draw(rows: Array) -> Array:
+        return _negative_binomial(depths[rows] * shares(usage[rows]), 0.1, rng)
+
+    adata = _assemble(draw, usage, shares(np.eye(n_archetypes)))
+    adata.layers["true_shares"] = shares(usage).astype(np.float32)
+    return adata
 
 
 def recovery(usage: Array, true_usage: Array) -> Array:
@@ -85,3 +153,41 @@ def recovery(usage: Array, true_usage: Array) -> Array:
     matrix = correlations(true_usage, usage)
     partners = pair_up(-matrix)
     return np.where(partners >= 0, matrix[np.arange(len(matrix)), partners], 0.0)
+
+
+def _shares(values: Array) -> Array:
+    return values / values.sum(axis=1, keepdims=True)
+
+
+def _half_on_facets(n_cells: int, k: int, rng: np.random.Generator) -> Array:
+    """Return uniform usages; every second cell lacks one archetype."""
+    usage = rng.exponential(size=(n_cells, k))
+    if k > 1:
+        usage[np.arange(1, n_cells, 2), rng.integers(k, size=n_cells // 2)] = 0
+    return _shares(usage)
+
+
+def _negative_binomial(means: Array, dispersion: float, rng: np.random.Generator) -> Array:
+    return rng.poisson(
+        means * rng.gamma(1 / dispersion, dispersion, means.shape) if dispersion else means
+    )
+
+
+def _assemble(
+    draw: Callable[[Array], Array], usage: Array, programs: Array, **var: Array
+) -> "AnnData":
+    """Draw the counts block by block, so that only the sparse matrix is ever whole."""
+    import pandas as pd
+    from anndata import AnnData
+    from scipy import sparse
+
+    blocks = np.array_split(np.arange(len(usage)), len(usage) // 2000 + 1)
+    return AnnData(
+        sparse.vstack(
+            [sparse.csr_matrix(draw(rows).astype(np.float32)) for rows in blocks], format="csr"
+        ),
+        obs=pd.DataFrame(index=[f"cell{i}" for i in range(len(usage))]),
+        var=pd.DataFrame(var, index=[f"gene{i}" for i in range(programs.shape[1])]),
+        obsm={"true_usage": usage},
+        varm={"true_programs": programs.T},
+    )

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial import ConvexHull
+from scipy.spatial.distance import squareform
 
 import paretope as pt
-from paretope.plugins import Criterion, create
+from paretope.plugins import Criterion, Optimizer, create
 
 CELLS = pt.simulate.points(700, 5, 3, noise=0.15).cells.astype(float)
 
@@ -64,3 +66,22 @@ def test_the_t_ratio_holds_on_correlated_gaussians(embedded):
     )
     assert np.sum(p <= 0.05) <= 7
     assert 0.4 < p.mean() < 0.65
+
+
+def test_seeds_agree_on_the_true_k_and_not_above_it(embedded):
+    criteria = [
+        create(Criterion, name, n_seeds=8) for name in ("usage_stability", "archetype_stability")
+    ]
+    local = create(Optimizer, "active_set", effort=0)
+    table = pt.select(embedded(CELLS), [3, 8], criteria=criteria, optimizer=local).table
+    np.testing.assert_allclose(table.iloc[0, 1:], 1, atol=1e-3)
+    assert (table.iloc[1, 1:] < 0.98).all()
+
+
+def test_usage_stability_is_the_cophenetic_correlation_of_the_consensus():
+    runs = np.random.default_rng(0).integers(3, size=(10, 40))
+    distances = squareform(1 - np.mean(runs[:, :, None] == runs[:, None, :], axis=0))
+    expected = np.corrcoef(cophenet(linkage(distances, "average")), distances)[0, 1]
+    assert create(Criterion, "usage_stability").score(runs, 3, None) == pytest.approx(
+        expected, abs=0.02
+    )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from scipy.spatial.distance import pdist
 
 import paretope as pt
 from paretope.errors import InputError
@@ -65,3 +66,13 @@ def test_bars_and_heatmap_show_the_top_scores(fitted, ax):
     np.testing.assert_allclose(widths, scores.loc["A2"].nlargest(4))
     heatmap = pt.pl.heatmap(found, n=1, ax=Figure().subplots())
     np.testing.assert_allclose(heatmap.images[0].get_array(), scores[scores.idxmax(axis=1)])
+
+
+def test_mds_keeps_the_distances_of_three_archetypes(fitted, ax):
+    corners = pt.pl.mds(fitted, ax=ax).collections[-1].get_offsets()
+    np.testing.assert_allclose(
+        pdist(corners),
+        pdist(pt.get_fit(fitted).positions)
+        / pdist(pt.get_fit(fitted).positions).max()
+        * pdist(corners).max(),
+    )

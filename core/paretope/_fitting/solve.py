@@ -45,7 +45,7 @@ def solve(
 
         return fit_robustly(cells, recipe.robust, refit)
     attempts = (_attempt(cells, k, recipe, context, counts) for _ in range(recipe.n_restarts))
-    return min(attempts, key=lambda model: model.rss)
+    return min(attempts, key=lambda model: model.metrics.get("reconstruction_loss", model.rss))
 
 
 def _attempt(

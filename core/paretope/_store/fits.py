@@ -163,6 +163,8 @@ def write_fit(
             use_rep=space.rep, dims=space.dims, n_cells=len(rows), metrics=model.metrics, **record
         ),
     }
+    if model.state and model.programs is not None:  # the state is laid out by these genes
+        entry["genes"] = np.array(adata.var_names.unique(), dtype=object)
     if "selection" in old and _describes(old["selection"], adata, space.rep):
         entry["selection"] = old["selection"]
     # Nothing above changes `adata`, and nothing below can fail.

@@ -23,7 +23,8 @@ from paretope._store.entries import (
 from paretope._store.fits import get_fit
 from paretope._types import Array
 from paretope.errors import InputError
-from paretope.plugins import Findings, hooks
+from paretope.plugins import Findings, Optimizer, hooks
+from paretope.plugins._registry import recreate
 from paretope.toolkit.matching import pair_up
 
 
@@ -37,6 +38,11 @@ class Selection:
     reason: str
     details: Mapping[str, pd.DataFrame]
     record: Mapping[str, Any]
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The configured optimizer that the recommendation is for."""
+        return recreate(Optimizer, self.record["optimizer"])
 
     def __repr__(self) -> str:
         return f"{self.reason}\n{self.table.to_string(index=False)}"

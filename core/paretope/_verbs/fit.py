@@ -13,7 +13,7 @@ from paretope._store.fits import Fit, get_fit, write_fit
 from paretope._store.preprocessing import DEPTH
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
-from paretope._verbs.select import DEFAULT_CRITERIA, sweep
+from paretope._verbs.select import sweep
 from paretope._verbs.setup import Setup
 from paretope.errors import unknown
 from paretope.plugins import Context, Coreset, Initializer, Model, Optimizer
@@ -66,7 +66,7 @@ def fit(
     selection = None
     if n_archetypes is None:
         context = Context.seeded(random_state, cancel)
-        selection = sweep(adata, None, DEFAULT_CRITERIA, use_rep, n_dims, recipe, layer, context)
+        selection = sweep(adata, None, None, use_rep, n_dims, recipe, layer, context)
         context.note(selection.reason)
         n_archetypes = selection.recommended
     k, context = archetype_count(n_archetypes), Context.seeded(random_state, cancel)

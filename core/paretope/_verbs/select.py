@@ -1,7 +1,9 @@
 """Choosing the number of archetypes."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -30,7 +32,6 @@ from paretope.plugins import (
 from paretope.plugins._context import Seed
 from paretope.plugins._registry import blame, provenance, require
 
-DEFAULT_CRITERIA = ("variance_explained",)
 _DEFAULT_HIGHEST = 8
 
 
@@ -38,11 +39,11 @@ def select(
     adata: AnnData,
     n_archetypes: int | Iterable[int] | None = None,
     *,
-    criteria: str | Criterion | Sequence[str | Criterion] = DEFAULT_CRITERIA,
+    criteria: str | Criterion | Sequence[str | Criterion] | None = None,
     use_rep: str | None = None,
     n_dims: int | None = None,
     initializer: str | Initializer = "aa++",
-    optimizer: str | Optimizer = "active_set",
+    optimizer: str | Optimizer | Sequence[str | Optimizer] = "active_set",
     coreset: str | Coreset | None = None,
     delta: float = 0.0,
     n_restarts: int = 1,
@@ -56,13 +57,33 @@ def select(
 
     Each of the `criteria` may prefer a K and rule others out. The recommendation is the first
     criterion's preference, or the nearest K below it that none rules out. All K are fitted in the
-    same dimensions. The other arguments are those of `fit`.
+    same dimensions. By default the optimizer says which criteria suit it.
+
+    Given several optimizers, such as `scaanet` with each likelihood, the one with the lowest cost
+    at its recommended K is chosen; `.optimizer` returns it. The other arguments are `fit`'s.
     """
     require_free(adata, key, "fit")
-    recipe = Recipe.of(initializer, optimizer, coreset, delta, n_restarts, robust)
-    context = Context.seeded(random_state, cancel)
+    optimizers = optimizer if isinstance(optimizer, list | tuple) and optimizer else [optimizer]
+    recipes = [
+        Recipe.of(initializer, each, coreset, delta, n_restarts, robust) for each in optimizers
+    ]
     criteria = [criteria] if isinstance(criteria, str | Criterion) else criteria
-    selection = sweep(adata, n_archetypes, criteria, use_rep, n_dims, recipe, layer, context)
+    ks = list(n_archetypes) if isinstance(n_archetypes, Iterable) else n_archetypes
+    selection = _cheapest(
+        [
+            sweep(
+                adata,
+                ks,
+                criteria,
+                use_rep,
+                n_dims,
+                recipe,
+                layer,
+                Context.seeded(random_state, cancel),
+            )
+            for recipe in recipes
+        ]
+    )
     write_selection(adata, key, selection)
     return selection
 
@@ -70,7 +91,7 @@ def select(
 def sweep(
     adata: AnnData,
     n_archetypes: int | Iterable[int] | None,
-    criteria: Sequence[str | Criterion],
+    criteria: Sequence[str | Criterion] | None,
     use_rep: str | None,
     n_dims: int | None,
     recipe: Recipe,
@@ -80,6 +101,7 @@ def sweep(
     """Do the work of `select` without storing it."""
     asked = range(2, _DEFAULT_HIGHEST + 1) if n_archetypes is None else n_archetypes
     ks = sorted({archetype_count(k) for k in (asked if isinstance(asked, Iterable) else [asked])})
+    criteria = recipe.optimizer.criteria if criteria is None else criteria
     plugins = [create(Criterion, criterion) for criterion in criteria]
     if not ks or not plugins:
         raise InputError("select needs at least one number of archetypes and one criterion.")
@@ -108,9 +130,43 @@ def sweep(
         **recipe.provenance(),
     }
     recommended, reason = _recommend(ks, verdicts)
+    record["cost"] = next(
+        (float(v.costs[recommended]) for v in verdicts if recommended in v.costs), None
+    )
     if setup.space.n_signal == 0:
         reason += " No dimension stands above noise, so no K may be meaningful."
     return Selection(table, recommended, reason, details, record)
+
+
+def _cheapest(selections: list[Selection]) -> Selection:
+    """Return the selection of the best optimizer, with a table of them all."""
+    if len(selections) == 1:
+        return selections[0]
+    labels = [_label(each.record["optimizer"]) for each in selections]
+    costs = [each.record["cost"] for each in selections]
+    if None in costs:
+        raise InputError(
+            f"No criterion gave {labels[costs.index(None)]} a cost to compare. Optimizers can be "
+            "compared by reconstruction_loss, if each has a likelihood."
+        )
+    table = pd.DataFrame(
+        {
+            "optimizer": labels,
+            "n_archetypes": [each.recommended for each in selections],
+            "cost": costs,
+        }
+    )
+    place = costs.index(min(costs))
+    best = selections[place]
+    reason = f"{best.reason} Of the {len(labels)} optimizers, {labels[place]} fits best."
+    return replace(best, reason=reason, details={**best.details, "optimizers": table})
+
+
+def _label(made_by: Mapping[str, Any]) -> str:
+    given = (
+        f"{name}={value}" for name, value in made_by["parameters"].items() if value is not None
+    )
+    return f"{made_by['name']}({', '.join(given)})"
 
 
 def judge(plugin: Criterion, inputs: Sweep, context: Context) -> Verdict:

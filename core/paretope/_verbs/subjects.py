@@ -8,13 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
-from paretope._store.entries import is_entry
-from paretope._store.fits import DOMINANT, get_fit
+from paretope._store.entries import is_entry, read_entry
+from paretope._store.fits import DOMINANT, Fit, get_fit
 from paretope._store.preprocessing import read_counts, read_expression
 from paretope._types import Array, read_only
 from paretope.errors import InputError, unknown
-from paretope.plugins import Context, Plugin, Published, Subject
-from paretope.plugins._registry import provenance
+from paretope.plugins import Context, Network, Optimizer, Plugin, Published, Subject
+from paretope.plugins._registry import provenance, recreate
 from paretope.toolkit.usage import MAX_ARCHETYPES
 
 CellChoice: TypeAlias = (
@@ -31,7 +31,7 @@ def subject_for(
 ) -> Subject | Published:
     """Return the view of `source` that `plugin` may read."""
     if isinstance(source, AnnData):
-        return _fitted(source, key, cells, context)
+        return fitted_subject(source, key, cells, context)
     if not isinstance(source, pd.DataFrame):
         raise InputError(
             f"Expected an AnnData or a DataFrame of profiles; got {type(source).__name__}."
@@ -44,9 +44,10 @@ def subject_for(
     return _published(source)
 
 
-def _fitted(adata: AnnData, key: str, cells: CellChoice | None, context: Context) -> Subject:
+def fitted_subject(adata: AnnData, key: str, cells: CellChoice | None, context: Context) -> Subject:
+    """Return the stored fit with some or all of its cells."""
     fit = get_fit(adata, key)
-    rows = fit.rows if cells is None else np.intersect1d(fit.rows, _rows(adata, cells))
+    rows = chosen_rows(adata, fit, cells)
     if len(rows) < 2:
         raise InputError(f"At least 2 fitted cells are needed; got {len(rows)}.")
     ours = {name + DOMINANT for name, value in adata.uns.items() if is_entry(value)}
@@ -63,8 +64,27 @@ def _fitted(adata: AnnData, key: str, cells: CellChoice | None, context: Context
         lambda: read_expression(adata, context).subset(rows),
         lambda layer: read_counts(adata, context, layer).subset(rows),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
-        fit.state,
+        lambda: _network(adata, fit),
     )
+
+
+def _network(adata: AnnData, fit: Fit) -> Network | None:
+    if (genes := read_entry(adata, fit.key).get("genes")) is None:
+        return None
+    plugin = recreate(Optimizer, fit.record["optimizer"])
+    if type(plugin).encode is Optimizer.encode:
+        return None
+    state, order = fit.state, fit.state["order"]
+    return Network(
+        pd.Index(genes, dtype=object),
+        lambda counts: plugin.encode(state, counts)[:, order],
+        lambda usage: plugin.decode(state, usage[:, np.argsort(order)]),
+    )
+
+
+def chosen_rows(adata: AnnData, fit: Fit, cells: CellChoice | None) -> Array:
+    """Return the rows of the fitted cells among `cells`."""
+    return fit.rows if cells is None else np.intersect1d(fit.rows, _rows(adata, cells))
 
 
 def _rows(adata: AnnData, cells: CellChoice) -> Array:

@@ -7,7 +7,14 @@ from paretope._data.expression import Expression, ExpressionBlock
 from paretope.plugins._base import CONTRACT, Layer, ObsColumn, Plugin
 from paretope.plugins._console import CompileNotice, Console
 from paretope.plugins._context import Context
-from paretope.plugins._describing import Characterizer, Findings, Mapper, Published, Subject
+from paretope.plugins._describing import (
+    Characterizer,
+    Findings,
+    Mapper,
+    Network,
+    Published,
+    Subject,
+)
 from paretope.plugins._fitting import (
     Coreset,
     Criterion,
@@ -49,6 +56,7 @@ __all__ = [
     "Layer",
     "Mapper",
     "Model",
+    "Network",
     "ObsColumn",
     "Offer",
     "Optimizer",

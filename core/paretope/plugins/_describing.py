@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
@@ -15,6 +15,15 @@ from paretope.plugins._context import Context
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy import sparse
+
+
+class Network(NamedTuple):
+    """A stored model's ways from counts to usages and back, with archetypes in the fit's order."""
+
+    genes: "pd.Index"
+    encode: Callable[["sparse.csr_array"], Array]
+    decode: Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,12 @@ class Subject:
     counts: Callable[[str | None], Expression]
     """Returns the raw counts in a layer, or for None in `X`. Other values are refused."""
     programs: Array | None = None
-    state: Mapping[str, Array] = field(default_factory=dict)
+    read_network: Callable[[], Network | None] = lambda: None
+
+    @cached_property
+    def network(self) -> Network | None:
+        """The optimizer's own encoder and decoder, if it has them."""
+        return self.read_network()
 
     @cached_property
     def expression(self) -> Expression:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from paretope.toolkit.sampling import Sample
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy import sparse
 
 
 class Support(NamedTuple):
@@ -78,6 +79,7 @@ class Solution:
     state: Mapping[str, Array] = field(default_factory=dict)
     """Numeric arrays to store with the fit, such as a network's weights."""
     metrics: Mapping[str, float] = field(default_factory=dict)
+    """Figures to store. A `reconstruction_loss` ranks restarts in place of the residuals."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class Verdict:
     reason: str = ""
     """A clause that explains `preferred` or `ruled_out`, such as "R² levels off at 4"."""
     details: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    costs: Mapping[int, float] = field(default_factory=dict)
+    """For each K, a figure to minimise that also compares different optimizers."""
 
 
 class Initializer(Plugin):
@@ -143,10 +147,20 @@ class Optimizer(Plugin):
     """Finds the archetypes. May support `weights`, `delta` and `counts`."""
 
     kind = "optimizer"
+    criteria: ClassVar[tuple[str, ...]] = ("variance_explained",)
+    """What `select` judges this optimizer's fits by, unless the user says."""
 
     @abstractmethod
     def optimize(self, problem: Problem, context: Context) -> Solution:
         """Return the archetypes."""
+
+    def encode(self, state: Mapping[str, Array], counts: "sparse.csr_array") -> Array:
+        """Return the usages of new cells. Only an optimizer that returns `state` defines this."""
+        raise NotImplementedError
+
+    def decode(self, state: Mapping[str, Array], usage: Array) -> Array:
+        """Return cells × genes expected shares. It is defined together with `encode`."""
+        raise NotImplementedError
 
 
 class Criterion(Plugin):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -122,6 +122,11 @@ def provenance(plugin: Plugin) -> dict[str, Any]:
         "doi": cls.doi,
         "parameters": plugin.parameters(),
     }
+
+
+def recreate(kind: type[Kind], made_by: Mapping[str, Any]) -> Kind:
+    """Return the plugin that a stored `provenance` describes."""
+    return create(kind, f"{made_by['provider']}:{made_by['name']}", **made_by["parameters"])
 
 
 @contextmanager

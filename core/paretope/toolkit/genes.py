@@ -5,7 +5,7 @@ import pandas as pd
 
 from paretope._types import Array
 from paretope.errors import InputError
-from paretope.plugins import Context, Published, Subject
+from paretope.plugins import Context, Expression, ExpressionBlock, Published, Subject
 
 MIN_SHARED = 3
 
@@ -44,6 +44,12 @@ def match_genes(
         f"{len(ours[0]):,}{folded}."
     )
     return places
+
+
+def shared_counts(target: Expression, block: ExpressionBlock, genes: Array) -> Array:
+    """Return each cell's counts among `genes`, or its detected genes if the counts are gone."""
+    raw = block.raw[:, genes]
+    return (raw if target.whole else raw != 0).sum(axis=1)
 
 
 def _match(ours: pd.Index, theirs: pd.Index) -> tuple[Array, int]:

@@ -8,7 +8,16 @@ from pydantic import Field
 
 from paretope._data.cells import Cells
 from paretope._types import Array
-from paretope.plugins import Characterizer, Context, Published, Subject, create
+from paretope.errors import InputError
+from paretope.plugins import (
+    Characterizer,
+    Context,
+    Expression,
+    ExpressionBlock,
+    Published,
+    Subject,
+    create,
+)
 
 LengthScale = Annotated[
     float | None,
@@ -45,6 +54,22 @@ def profile_table(subject: Subject | Published, context: Context) -> pd.DataFram
     else:
         table = create(Characterizer, "paretope:profiles").characterize(subject, context).wide()
     return table.loc[:, np.isfinite(table.to_numpy()).all(axis=0)]
+
+
+def regressed_programs(expression: Expression, usage: Array) -> Array:
+    """Return K × genes programs: each gene's share of a cell, regressed on the usages."""
+    if expression.values not in ("counts", "log"):
+        raise InputError(
+            "Gene programs need counts or log values, and the matrix holds "
+            f"{expression.values} values."
+        )
+
+    def products(block: ExpressionBlock) -> Array:
+        totals = block.linear.sum(axis=1).clip(min=1e-300)
+        return (block.linear.T @ (usage[block.rows] / totals[:, None])).T
+
+    programs = np.linalg.lstsq(usage.T @ usage, expression.sum(products))[0].clip(min=1e-300)
+    return programs / programs.sum(axis=1, keepdims=True)
 
 
 def specificity(scores: Array) -> Array:

@@ -9,9 +9,8 @@ from pydantic import Field
 from scipy.stats import gamma
 
 from paretope.errors import InputError
-from paretope.plugins import Characterizer, Context, ExpressionBlock, Findings, Subject
-from paretope.toolkit import Array
-from paretope.toolkit.profiles import gene_table
+from paretope.plugins import Characterizer, Context, Findings, Subject
+from paretope.toolkit.profiles import gene_table, regressed_programs
 
 _PSEUDO_SHARE = 1e-5
 
@@ -32,7 +31,11 @@ class TopGenes(Characterizer):
         context.check()
         if len(subject.names) < 2:
             raise InputError("top_genes needs at least 2 archetypes.")
-        programs = _regressed_programs(subject) if subject.programs is None else subject.programs
+        programs = (
+            regressed_programs(subject.expression, subject.usage)
+            if subject.programs is None
+            else subject.programs
+        )
         logs = np.log(programs + _PSEUDO_SHARE)
         raw = programs * (logs - logs.mean(axis=0))
         score = (raw - raw.min(axis=1, keepdims=True)) / np.ptp(raw, axis=1, keepdims=True)
@@ -45,23 +48,3 @@ class TopGenes(Characterizer):
         return Findings(
             table, {"cutoffs": pd.DataFrame({"archetype": subject.names, "cutoff": cutoffs})}
         )
-
-
-def _regressed_programs(subject: Subject) -> Array:
-    """Return the programs of a linear fit: each gene's share of a cell, regressed on the usages."""
-    if subject.expression.values not in ("counts", "log"):
-        raise InputError(
-            "top_genes needs counts or log values, and the matrix holds "
-            f"{subject.expression.values} values."
-        )
-
-    def products(block: ExpressionBlock) -> Array:
-        linear = block.linear
-        return (
-            linear.T @ (subject.usage[block.rows] / linear.sum(axis=1).clip(min=1e-300)[:, None])
-        ).T
-
-    programs = np.linalg.lstsq(subject.usage.T @ subject.usage, subject.expression.sum(products))[
-        0
-    ].clip(min=0)
-    return programs / programs.sum(axis=1, keepdims=True)

@@ -9,7 +9,7 @@ from pydantic import Field
 from paretope.errors import InputError
 from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Published, Subject
 from paretope.toolkit import Array
-from paretope.toolkit.genes import match_genes, spellings
+from paretope.toolkit.genes import match_genes, shared_counts, spellings
 from paretope.toolkit.profiles import profile_table
 from paretope.toolkit.stats import t_of_correlation
 
@@ -48,8 +48,7 @@ class UlmMapper(Mapper):
         lengths, n_genes = np.linalg.norm(profiles, axis=0), len(shared)
 
         def t_values(block: ExpressionBlock) -> Array:
-            log, raw = block.log[:, shared], block.raw[:, shared]
-            counts = raw.sum(axis=1) if target.whole else (raw != 0).sum(axis=1)
+            log, counts = block.log[:, shared], shared_counts(target, block, shared)
             squares = log.power(2).sum(axis=1)
             spread = squares - log.sum(axis=1) ** 2 / n_genes
             usable = (counts >= min(self.min_counts, n_genes)) & (spread > 1e-12 * squares)

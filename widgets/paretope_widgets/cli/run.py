@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from anndata import AnnData
 
@@ -29,7 +30,7 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
 
     # Every plugin is configured first, so that a mistake shows before the work.
     settings = Settings(options.set)
-    recipe = {
+    recipe: dict[str, Any] = {
         "initializer": settings.create(Initializer, options.initializer),
         "optimizer": settings.create(Optimizer, options.optimizer),
         "coreset": options.coreset and settings.create(Coreset, options.coreset),
@@ -41,7 +42,7 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
         "random_state": options.seed,
     }
     selecting = options.n_archetypes is None
-    names = options.criterion or (["variance_explained"] if selecting else [])
+    names = options.criterion or (recipe["optimizer"].criteria if selecting else [])
     criteria = [settings.create(Criterion, name) for name in names]
     shared = {
         "sample_key": options.sample_key,

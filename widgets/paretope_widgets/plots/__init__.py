@@ -1,6 +1,6 @@
 """Figures, on matplotlib. Each takes `ax=` and returns the axes that it drew on."""
 
-from paretope_widgets.plots.cells import archetypes, simplex
+from paretope_widgets.plots.cells import archetypes, mds, simplex
 from paretope_widgets.plots.choices import dimensions, selection, splits
 from paretope_widgets.plots.findings import bars, heatmap
 from paretope_widgets.plots.style import colors
@@ -11,6 +11,7 @@ __all__ = [
     "colors",
     "dimensions",
     "heatmap",
+    "mds",
     "selection",
     "simplex",
     "splits",

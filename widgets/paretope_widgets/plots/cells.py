@@ -71,6 +71,26 @@ def simplex(
     return ax
 
 
+def mds(
+    adata: AnnData, color: str | None = None, *, key: str = "archetypes", ax: Axes | None = None
+) -> Axes:
+    """Lay the archetypes out by their distances, and interpolate each cell by its usages.
+
+    The distances are between gene programs where the fit has them, else in the embedding.
+    """
+    fit = pt.get_fit(adata, key)
+    archetypes = fit.positions if fit.programs is None else fit.programs
+    left, lengths, _ = np.linalg.svd(archetypes - archetypes.mean(axis=0), full_matrices=False)
+    corners = np.pad(left * lengths / (lengths[0] or 1), [(0, 0), (0, 1)])[:, :2]
+    ax = axes(ax)
+    _scatter(ax, adata, fit, fit.usage @ corners, color)
+    _draw_polytope(ax, fit, corners, list(combinations(range(len(corners)), 2)))
+    ax.set(xlabel="MDS 1", ylabel="MDS 2", xticks=[], yticks=[])
+    ax.set_aspect("equal", "datalim")
+    ax.margins(0.12)
+    return ax
+
+
 def _draw_ellipses(ax: Axes, ellipsoids: tuple[Array, Array], dims: list[int]) -> None:
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(-2 * np.log(0.05)) * np.array([np.cos(angles), np.sin(angles)])

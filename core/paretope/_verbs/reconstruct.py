@@ -1,0 +1,47 @@
+"""Expression as the fit expects it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope._store.fits import get_fit
+from paretope._verbs.subjects import CellChoice, chosen_rows, fitted_subject
+from paretope.errors import InputError, unknown
+from paretope.plugins import Context
+from paretope.toolkit.profiles import regressed_programs
+
+_MAX_VALUES = 250_000_000  # 2 GB
+
+
+def reconstruct(
+    adata: AnnData,
+    genes: Sequence[str] | None = None,
+    *,
+    cells: CellChoice | None = None,
+    key: str = "archetypes",
+) -> pd.DataFrame:
+    """Return cells × genes: each gene's expected share of a cell's counts. Nothing is stored.
+
+    A network decodes the usages. A linear fit mixes programs regressed from them. Multiply by
+    `obs["paretope_depth"]` for expected counts.
+    """
+    fit, subject = get_fit(adata, key), fitted_subject(adata, key, None, Context.seeded())
+    rows, network = chosen_rows(adata, fit, cells), subject.network
+    names = subject.expression.genes if network is None else network.genes
+    wanted = names if genes is None else pd.Index([genes] if isinstance(genes, str) else genes)
+    for gene in wanted.difference(names)[:1]:
+        raise unknown("gene", gene, names)
+    if len(rows) * len(wanted) > _MAX_VALUES:
+        raise InputError(
+            f"{len(rows):,} cells × {len(wanted):,} genes exceeds the limit of {_MAX_VALUES:,} "
+            "values. Pass fewer genes or cells."
+        )
+    columns, usage = names.get_indexer(wanted), fit.usage[rows]
+    if network is None:
+        shares = usage @ regressed_programs(subject.expression, subject.usage)[:, columns]
+    else:
+        blocks = np.array_split(usage, len(rows) // 256 + 1)
+        shares = np.concatenate([network.decode(block)[:, columns] for block in blocks])
+    return pd.DataFrame(shares, adata.obs_names[rows], wanted)

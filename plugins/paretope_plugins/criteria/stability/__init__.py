@@ -1,0 +1,49 @@
+"""scAAnet's criteria: how well fits from different seeds agree."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from paretope.plugins import Context, Criterion, Model, Sweep, Verdict
+from paretope.toolkit import Array
+
+
+@dataclass(frozen=True)
+class Stability(Criterion):
+    """Refits each K, and rules out those that score below a limit."""
+
+    contract = 1
+    doi = "10.1371/journal.pcbi.1010025"
+    column: ClassVar[str]
+
+    n_seeds: Annotated[int, Field(ge=2, description="Fits for each K.")] = 30
+    min_stability: Annotated[float, Field(ge=0, le=1, description="Rule out a K below this.")] = 0.8
+
+    @abstractmethod
+    def keep(self, model: Model) -> Array:
+        """Return the small part of a fit that `score` needs."""
+
+    @abstractmethod
+    def score(self, runs: Array, k: int, context: Context) -> float:
+        """Return the agreement, up to 1, of what was kept from each run."""
+
+    def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
+        """Prefer the largest K that is about as stable as the most stable."""
+        scores = pd.Series(np.nan, list(sweep.models), name=self.column)
+        for k in scores.index[scores.index > 1]:
+            runs = context.map(
+                lambda k, own: self.keep(sweep.refit(sweep.cells, k, own)),
+                [k] * self.n_seeds,
+                f"Seeds, K = {k}",
+            )
+            scores[k] = self.score(np.stack(runs), k, context)
+        table, name = scores.to_frame(), self.column.replace("_", " ")
+        steady = scores.index[scores >= scores.max() - 0.02]
+        if len(steady) == scores.count():
+            return Verdict(table)  # every K is equally stable, as is usual for `active_set`
+        unstable = tuple(scores.index[scores < self.min_stability].tolist())
+        return Verdict(table, int(steady[-1]), unstable, f"{name} falls after K = {steady[-1]}")

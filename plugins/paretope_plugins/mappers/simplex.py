@@ -1,0 +1,123 @@
+"""Mapping to usages."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from paretope.errors import InputError
+from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Network, Subject
+from paretope.toolkit import Array
+from paretope.toolkit.genes import match_genes, shared_counts
+from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes
+from paretope.toolkit.usage import solve_usage
+
+_MAX_GENES, _N_COMPONENTS = 2000, 50
+_ENOUGH_FOR_A_NETWORK = 0.95  # of its genes; a missing one reads as a zero
+
+
+@dataclass(frozen=True)
+class Simplex(Mapper):
+    """Place each cell in the reference's space from the shared genes, and solve its usages."""
+
+    contract = 1
+    returns = "usages"
+
+    min_counts: Annotated[
+        int,
+        Field(
+            ge=1,
+            description="Cells with fewer counts (or else detected genes) among the shared "
+            "genes get NaN.",
+        ),
+    ] = 5
+
+    def map(self, reference: Subject, target: Expression, context: Context) -> Array:
+        """Use the fit's own encoder if it has one that can read the target, else a regression."""
+        source = reference.expression
+        places = match_genes(source.spellings, target.spellings, "the target", context)
+        theirs = np.flatnonzero(places >= 0)
+        usage = None
+        if (network := reference.network) is not None:
+            usage = _encoded(
+                network,
+                network.genes.get_indexer(source.genes[places[theirs]]),
+                theirs,
+                target,
+                context,
+            )
+        if usage is None:
+            usage = _regressed(reference, places[theirs], theirs, target)
+        counts = np.concatenate(
+            list(target.map(lambda block: shared_counts(target, block, theirs)))
+        )
+        usage[counts < min(self.min_counts, len(theirs))] = np.nan
+        return usage
+
+
+def _encoded(
+    network: Network, ours: Array, theirs: Array, target: Expression, context: Context
+) -> Array | None:
+    known = ours >= 0
+    if not target.whole or known.sum() < _ENOUGH_FOR_A_NETWORK * len(network.genes):
+        context.note(
+            "The network reads only raw counts of nearly all its genes, so cells are "
+            "placed linearly."
+        )
+        return None
+    shape = len(target.genes), len(network.genes)
+    alignment = sparse.csr_array((np.ones(known.sum()), (theirs[known], ours[known])), shape)
+    return np.concatenate(list(target.map(lambda block: network.encode(block.raw @ alignment))))
+
+
+def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expression) -> Array:
+    """Learn the embedding from the reference's shared genes, and apply that to the target's."""
+    source, cells = reference.expression, reference.cells
+    normalisable = [each.values in ("counts", "log") for each in (source, target)]
+    if source.values == "traits":
+        target = replace(target, values="traits", size_factors=np.ones(target.n_cells))
+    elif all(normalisable):
+        # Both sides get one total over the shared genes, since a panel has no other.
+        totals = [_totals(each, genes) for each, genes in ((source, ours), (target, theirs))]
+        source, target = (
+            replace(
+                each, size_factors=each.size_factors * own / np.median(totals[0][totals[0] > 0])
+            )
+            for each, own in zip((source, target), totals, strict=True)
+        )
+    elif any(normalisable):
+        raise InputError(
+            f"The reference holds {source.values} values and the target {target.values} values. "
+            "Pass counts or log values for both."
+        )
+    std = source.moments.std[ours]
+    preferred = std > 0 if source.variable is None else source.variable[ours] & (std > 0)
+    n_genes = min(
+        preferred.sum() if preferred.sum() >= _N_COMPONENTS else np.count_nonzero(std), _MAX_GENES
+    )
+    if n_genes < len(reference.names) - 1 or n_genes == 0:
+        raise InputError(
+            f"{n_genes} shared genes vary, too few to tell {len(reference.names)} archetypes apart."
+        )
+    chosen = np.lexsort((-std, ~preferred))[:n_genes]
+    chosen = chosen[np.argsort(ours[chosen])]
+    genes, columns = ours[chosen], theirs[chosen]
+    components = leading_components(
+        covariance(source, genes), min(_N_COMPONENTS, n_genes, len(cells) - 1)
+    )
+    loadings = np.zeros((len(source.genes), len(components.variances)))
+    loadings[genes] = components.loadings / gene_scales(source, genes)[:, None]
+    scores = project_genes(source, loadings).astype(np.float64)
+    mapping = loadings[genes] @ np.linalg.lstsq(scores, cells.load() - cells.mean, rcond=1e-6)[0]
+    offset = cells.mean - source.moments.mean[genes] @ mapping
+
+    def place(block: ExpressionBlock) -> Array:
+        return solve_usage(block.log[:, columns] @ mapping + offset, reference.positions).usage
+
+    return np.concatenate(list(target.map(place)))
+
+
+def _totals(expression: Expression, genes: Array) -> Array:
+    return np.concatenate(list(expression.map(lambda block: block.linear[:, genes].sum(axis=1))))

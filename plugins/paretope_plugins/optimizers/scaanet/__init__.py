@@ -1,0 +1,118 @@
+"""scAAnet: archetypes of raw counts, through an autoencoder. `docs/scaanet.md` describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+from scipy.special import softmax
+
+from paretope.errors import InputError, install_command
+from paretope.plugins import Context, Optimizer, Problem, Solution
+from paretope.toolkit import Array
+from paretope.toolkit.profiles import regressed_programs
+from paretope_plugins.optimizers.scaanet import network
+from paretope_plugins.optimizers.scaanet.inputs import Reader, encoder_inputs, principal_view
+from paretope_plugins.optimizers.scaanet.settings import PRESETS, Dispersion, Likelihood
+from paretope_plugins.optimizers.scaanet.start import imitate_linear_fit
+
+_MIN_CELLS = 20
+
+
+@dataclass(frozen=True)
+class ScAAnet(Optimizer):
+    """Fit raw counts with an autoencoder whose latent space is a simplex of archetypes."""
+
+    contract = 1
+    supports = ("counts",)
+    requires: ClassVar = dict.fromkeys(["jax", "optax"], install_command("deep"))
+    doi = "10.1371/journal.pcbi.1010025"
+    criteria = ("reconstruction_loss",)
+
+    preset: Annotated[
+        Literal["fast", "paper"], Field(description="Gives every parameter that is left at None.")
+    ] = "fast"
+    likelihood: Annotated[Likelihood | None, Field(description="The model of the counts.")] = None
+    dispersion: Annotated[
+        Dispersion | None, Field(description="One for each gene, or for each gene and cell.")
+    ] = None
+    width: Annotated[int | None, Field(ge=1, le=4096, description="Units in a hidden layer.")] = (
+        None
+    )
+    batch_size: Annotated[int | None, Field(ge=2, le=8192, description="Cells in a step.")] = None
+    learning_rate: Annotated[
+        float | None, Field(gt=0, description="The rate before it decays.")
+    ] = None
+    archetypal_weight: Annotated[
+        float | None, Field(ge=0, description="How strongly archetypes are held to the cells.")
+    ] = None
+    epochs: Annotated[int | None, Field(ge=1, description="The most passes over the cells.")] = None
+    warm_up: Annotated[int | None, Field(ge=0, description="Epochs with the archetypes fixed.")] = (
+        None
+    )
+    patience: Annotated[
+        int | None, Field(ge=1, description="Epochs without gain before stopping.")
+    ] = None
+
+    scale_genes: Annotated[
+        bool,
+        Field(
+            description="Standardise the genes for the fast recipe's input, which "
+            "favours rare types."
+        ),
+    ] = False
+
+    def optimize(self, problem: Problem, context: Context) -> Solution:
+        """Train on the variable genes; the other genes' programs come from a regression."""
+        from paretope_plugins.optimizers.scaanet.training import train
+
+        counts, k = problem.counts, problem.n_archetypes
+        assert counts is not None
+        if counts.n_cells < _MIN_CELLS:
+            raise InputError(f"scaanet needs at least {_MIN_CELLS} cells; got {counts.n_cells}.")
+        changes = {name: value for name, value in vars(self).items() if value is not None}
+        del changes["scale_genes"]
+        settings = replace(PRESETS[changes.pop("preset")], **changes)
+        variable = True if counts.variable is None else counts.variable
+        genes = np.flatnonzero(variable & (counts.moments.std > 0))
+        state = {"genes": genes} | (
+            {} if settings.as_published else principal_view(counts, genes, k, self.scale_genes)
+        )
+        n_inputs = len(state.get("input_offset", genes))
+        weights = network.random_weights(n_inputs, len(genes), k, settings, context.rng)
+        if not settings.as_published:
+            imitate_linear_fit(weights, state, problem, context)
+
+        # Every run holds out the same cells, so that losses compare across K and likelihoods.
+        order = np.random.default_rng(0).permutation(counts.n_cells)
+        n_held_out = min(counts.n_cells // 10, 256)
+        readers = (
+            Reader(counts, rows, state, settings.batch_size)
+            for rows in (order[n_held_out:], order[:n_held_out])
+        )
+        weights, loss, n_epochs = train(weights, next(readers), next(readers), settings, context)
+        state |= weights
+        usage = np.concatenate(list(counts.map(lambda block: self.encode(state, block.raw))))
+        programs = regressed_programs(counts, usage)
+        programs[:, genes] = 0
+        state["other_programs"] = programs
+        name = "reconstruction_loss" if settings.likelihood == "mse" else "negative_log_likelihood"
+        return Solution(
+            usage=usage,
+            programs=self.decode(state, np.eye(k)),
+            state=state,
+            metrics={"reconstruction_loss": loss, name: loss, "epochs": n_epochs},
+        )
+
+    def encode(self, state: Mapping[str, Array], counts: sparse.csr_array) -> Array:
+        """Return the usages of cells."""
+        return network.encode(state, encoder_inputs(state, counts))
+
+    def decode(self, state: Mapping[str, Array], usage: Array) -> Array:
+        """Return each gene's expected share of the cells' counts."""
+        shares = usage @ state["other_programs"]
+        modelled = softmax(network.share_logits(state, usage), axis=1)
+        shares[:, state["genes"]] = modelled * (1 - shares.sum(axis=1, keepdims=True)).clip(min=0)
+        return shares
