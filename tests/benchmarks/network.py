@@ -48,12 +48,19 @@ def accuracy():
             f"{r.min():.4f}",
             pt.select(adata, range(2, 7), optimizer="scaanet").recommended,
         )
-    adata = prepared(pt.read(data("counts/pancreas.h5ad")))
-    fits = (pt.fit(adata, 10, optimizer="scaanet", random_state=seed) for seed in SEEDS)
-    row(
-        "pancreas, ARI",
-        *(adjusted_rand_score(adata.obs["assigned_cluster"], fit.dominant) for fit in fits),
-    )
+
+
+def cell_types():
+    row("Data", "K", "ARI of 3 seeds")
+    for name, column, ks in [
+        ("pancreas", "assigned_cluster", (8, 9, 10)),
+        ("pbmc", "cell_type", (4,)),
+    ]:
+        adata = prepared(pt.read(data(f"counts/{name}.h5ad")))
+        for k in ks:
+            fits = (pt.fit(adata, k, optimizer="scaanet", random_state=seed) for seed in SEEDS)
+            scores = [adjusted_rand_score(adata.obs[column], fit.dominant) for fit in fits]
+            row(name, k, f"{min(scores):.2f} to {max(scores):.2f}")
 
 
 def against_linear():
@@ -131,4 +138,4 @@ def cpu_time():
 
 
 if __name__ == "__main__":
-    run(accuracy, against_linear, soft_against_hard, cpu_time)
+    run(accuracy, cell_types, against_linear, soft_against_hard, cpu_time)

@@ -117,10 +117,10 @@ def test_archetypes_stay_fixed_during_the_warm_up(fitted):
 def test_early_stopping_restores_the_best_weights(fitted, monkeypatch):
     real, seen = training._step, []
 
-    def worsening(weights, memory, batch, rate, thawed, settings):
-        result = real(weights, memory, batch, rate, thawed, settings)
+    def worsening(weights, memory, batch, rate, thawed, layout, settings):
+        result = real(weights, memory, batch, rate, thawed, layout, settings)
         if rate == 0:
-            seen.append(np.asarray(weights["usage"]))
+            seen.append(training._unpack(np.asarray(weights), layout)["usage"])
             return *result[:2], abs(len(seen) - 3)
         return result
 
@@ -230,12 +230,13 @@ def test_the_papers_simulations_are_recovered(data, name, mse, r):
     assert np.diag(correlations(adata.varm["true_gep"], fit.programs[order].T)).mean() >= r
 
 
-def test_pancreas_archetypes_are_its_cell_types(data):
+def test_pancreas_archetypes_are_its_cell_types_and_then_stressed_beta_cells(data):
     adata = pt.read(data / "counts/pancreas.h5ad")
     pt.preprocess(adata)
-    assert (
-        adjusted_rand_score(
-            adata.obs["assigned_cluster"], pt.fit(adata, 10, optimizer="scaanet").dominant
-        )
-        >= 0.9
-    )
+    types = adata.obs["assigned_cluster"]
+    assert adjusted_rand_score(types, pt.fit(adata, 9, optimizer="scaanet").dominant) >= 0.9
+    beta = pt.fit(adata, 10, optimizer="scaanet").dominant[types == "beta"].value_counts()
+    smaller = beta.nlargest(2).index[1]
+    assert set(pt.characterize(adata).wide("specificity").idxmax()[["HERPUD1", "DDIT3"]]) == {
+        smaller
+    }

@@ -56,14 +56,6 @@ class ScAAnet(Optimizer):
         int | None, Field(ge=1, description="Epochs without gain before stopping.")
     ] = None
 
-    scale_genes: Annotated[
-        bool,
-        Field(
-            description="Standardise the genes for the fast recipe's input, which "
-            "favours rare types."
-        ),
-    ] = False
-
     def optimize(self, problem: Problem, context: Context) -> Solution:
         """Train on the variable genes; the other genes' programs come from a regression."""
         from paretope_plugins.optimizers.scaanet.training import train
@@ -73,12 +65,11 @@ class ScAAnet(Optimizer):
         if counts.n_cells < _MIN_CELLS:
             raise InputError(f"scaanet needs at least {_MIN_CELLS} cells; got {counts.n_cells}.")
         changes = {name: value for name, value in vars(self).items() if value is not None}
-        del changes["scale_genes"]
         settings = replace(PRESETS[changes.pop("preset")], **changes)
         variable = True if counts.variable is None else counts.variable
         genes = np.flatnonzero(variable & (counts.moments.std > 0))
         state = {"genes": genes} | (
-            {} if settings.as_published else principal_view(counts, genes, k, self.scale_genes)
+            {} if settings.as_published else principal_view(counts, genes, k)
         )
         n_inputs = len(state.get("input_offset", genes))
         weights = network.random_weights(n_inputs, len(genes), k, settings, context.rng)

@@ -24,15 +24,12 @@ class Batch(NamedTuple):
     log_factorials: Array
 
 
-def principal_view(counts: Expression, genes: Array, k: int, scale_genes: bool) -> dict[str, Array]:
+def principal_view(counts: Expression, genes: Array, k: int) -> dict[str, Array]:
     """Return the arrays that turn counts into max(2K, 8) scaled principal components."""
     n_components = min(max(2 * k, 8), len(genes), counts.n_cells - 1)
-    std = counts.moments.std[genes]
-    # The floor keeps a gene seen in a cell or two from deciding a component.
-    scale = np.hypot(std, np.median(std) / 2)[:, None] if scale_genes else np.ones((len(genes), 1))
-    matrix = (covariance(counts, genes) / (scale * scale.T)).astype(np.float32)
+    matrix = covariance(counts, genes).astype(np.float32)
     variances, loadings = leading_components(matrix, n_components, 1e-3)
-    loadings = loadings / (np.sqrt(variances.mean()) * scale)
+    loadings = loadings.astype(np.float64) / np.sqrt(variances.mean())
     return {
         "input_loadings": loadings,
         "input_offset": counts.moments.mean[genes] @ loadings,

@@ -34,7 +34,7 @@ class Settings:
 
 
 PRESETS = {
-    "fast": Settings(False, "nb", "gene", 32, 128, 0.01, 0.1, epochs=None, warm_up=1, patience=15),
+    "fast": Settings(False, "nb", "gene", 32, 128, 0.01, 0.03, epochs=None, warm_up=1, patience=15),
     "paper": Settings(
         True, "zinb", "gene_cell", 128, 64, 0.01, 1.0, epochs=200, warm_up=20, patience=100
     ),

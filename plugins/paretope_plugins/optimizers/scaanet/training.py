@@ -24,7 +24,9 @@ from paretope_plugins.optimizers.scaanet.network import (
 )
 from paretope_plugins.optimizers.scaanet.settings import Settings
 
-_ENOUGH_STEPS = 220
+Layout = tuple[tuple[str, tuple[int, ...]], ...]  # the weights' names and shapes
+
+_ENOUGH_STEPS = 150
 _PLATEAU = 10  # epochs without gain before the published recipe halves its rate
 
 
@@ -76,14 +78,30 @@ def _directions(settings: Settings) -> Any:
     return optax.scale_by_adam()
 
 
-@partial(jax.jit, static_argnames="settings")
+def _unpack(flat: Any, layout: Layout) -> dict[str, Any]:
+    ends = np.cumsum([math.prod(shape) for _, shape in layout])
+    return {
+        name: flat[end - math.prod(shape) : end].reshape(shape)
+        for (name, shape), end in zip(layout, ends, strict=True)
+    }
+
+
+@partial(jax.jit, static_argnames=("layout", "settings"))
 def _step(
-    weights: Weights, memory: Any, batch: Batch, rate: float, thawed: bool, settings: Settings
+    flat: Any,
+    memory: Any,
+    batch: Batch,
+    rate: float,
+    thawed: bool,
+    layout: Layout,
+    settings: Settings,
 ) -> tuple[Any, ...]:
-    gradient, loss = jax.grad(losses, has_aux=True)(weights, batch, settings)
-    gradient["archetypes"] *= thawed
-    directions, memory = _directions(settings).update(gradient, memory)
-    return jax.tree.map(lambda weight, way: weight - rate * way, weights, directions), memory, loss
+    """Update the weights, which are one vector because an update of each array compiles slowly."""
+    gradients, loss = jax.grad(losses, has_aux=True)(_unpack(flat, layout), batch, settings)
+    gradients["archetypes"] *= thawed
+    gradient = jnp.concatenate([gradients[name].ravel() for name, _ in layout])
+    direction, memory = _directions(settings).update(gradient, memory)
+    return flat - rate * direction, memory, loss
 
 
 def train(
@@ -96,10 +114,13 @@ def train(
     """Return the weights with the lowest held-out loss, that loss, and the epochs run."""
     n_epochs = settings.epochs or max(-(-_ENOUGH_STEPS // len(training)), 2)
     # Only what shapes the step may key it, or each change would compile anew.
+    layout = tuple((name, each.shape) for name, each in start.items())
     step = partial(
-        _step, settings=replace(settings, learning_rate=0, epochs=None, warm_up=0, patience=0)
+        _step,
+        layout=layout,
+        settings=replace(settings, learning_rate=0, epochs=None, warm_up=0, patience=0),
     )
-    weights = jax.device_put({name: each.astype(np.float32) for name, each in start.items()})
+    weights = jax.device_put(np.concatenate(list(start.values()), axis=None, dtype=np.float32))
     shapes = jax.eval_shape(_directions(settings).init, weights)
     memory = jax.device_put(jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes))
     best, lowest, n_stale, rate = weights, np.inf, 0, settings.learning_rate
@@ -130,4 +151,4 @@ def train(
             advance()
             if n_stale >= settings.patience:
                 break
-    return {name: np.asarray(each) for name, each in best.items()}, lowest, epoch + 1
+    return _unpack(np.asarray(best), layout), lowest, epoch + 1
