@@ -7,8 +7,10 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["usage.md"])
+@pytest.mark.parametrize("page", ["usage.md", "scaanet.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    if page == "scaanet.md":
+        pytest.importorskip("jax")
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(

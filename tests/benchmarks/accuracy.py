@@ -1,7 +1,7 @@
 """How often the choices of dimensions, K and shape are right, on simulations."""
 
 from collections import Counter
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 from anndata import AnnData
@@ -55,24 +55,21 @@ def shape():
 
 
 def number_of_archetypes():
-    row("Cells", "Embeddings: right of 60", "Counts: right of 10")
+    noises, seeds = (0.15, 0.3, 0.45), count(2 * FIRST_SEED)
+    row("Cells", *(f"Noise {noise}, of 20" for noise in noises), "Counts, of 10")
     for n_cells in (500, 5000, 50_000):
-        right = np.zeros(2, int)
-        for seed, (k, n_dims, noise, alpha) in enumerate(
-            product(range(3, 8), (10, 20), (0.15, 0.3, 0.45), (0.5, 1)), FIRST_SEED
-        ):
-            cells = pt.simulate.points(
-                n_cells, n_dims, k, noise=noise, concentration=alpha, random_state=seed
-            ).cells
-            right[0] += pt.select(embedded(cells)).recommended == k
-        for seed, (k, fold) in enumerate(product(range(3, 8), (4, 8)), FIRST_SEED):
-            pt.preprocess(
-                counts := pt.simulate.counts(
-                    n_cells, 600, k, fold_change=fold, depth=1500, random_state=seed
-                )
+        right = Counter()
+        for noise, k, n_dims, alpha in product(noises, range(3, 8), (10, 20), (0.5, 1)):
+            options = {"noise": noise, "concentration": alpha, "random_state": next(seeds)}
+            cells = pt.simulate.points(n_cells, n_dims, k, **options).cells
+            right[noise] += pt.select(embedded(cells)).recommended == k
+        for k, fold in product(range(3, 8), (4, 8)):
+            counts = pt.simulate.counts(
+                n_cells, 600, k, fold_change=fold, depth=1500, random_state=next(seeds)
             )
-            right[1] += pt.select(counts).recommended == k
-        row(f"{n_cells:,}", *right)
+            pt.preprocess(counts)
+            right["counts"] += pt.select(counts).recommended == k
+        row(f"{n_cells:,}", *right.values())
 
 
 def dimensions_in_noise():

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,12 @@ from paretope_plugins.characterizers.profiles import Profiles
 from paretope_plugins.mappers.ulm import UlmMapper
 from paretope_plugins.optimizers.active_set import ActiveSet
 
-INSTALLED = [pt.plugins.load_offer(offer) for offer in pt.plugins.offers()]
+USABLE = pt.plugins.available(check=True)["status"] == "ok"
+INSTALLED = [pt.plugins.load_offer(offer) for offer in compress(pt.plugins.offers(), USABLE)]
+
+
+def test_only_a_missing_extra_makes_a_plugin_unavailable():
+    assert pt.plugins.available()["status"][~USABLE].str.contains(r'pip install "\.\[').all()
 
 
 @pt.testing.parametrize_with_checks(INSTALLED)

@@ -71,6 +71,13 @@ def test_the_true_k_is_recommended_and_fitted(embedded, k):
     assert pt.get_selection(adata).reason.startswith(f"K = {k} is recommended: R² bends at {k}")
 
 
+def test_no_more_archetypes_are_recommended_than_the_signal_holds():
+    for seed in range(3):
+        noise = pt.simulate.counts(300, 150, fold_change=1, depth_spread=0, random_state=seed)
+        pt.preprocess(noise)
+        assert pt.select(noise, criteria="information_criterion").recommended == 2
+
+
 def test_criteria_are_combined_without_knowing_them(embedded):
     @dataclass(frozen=True)
     class Says(Criterion):

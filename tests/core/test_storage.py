@@ -165,6 +165,8 @@ def test_a_step_out_of_order_names_the_missing_call(counts):
         pt.fit(counts, 3)
     with pytest.raises(InputError, match="paretope.fit first"):
         pt.characterize(counts)
+    with pytest.raises(InputError, match="Expected an AnnData; got str.*paretope.read"):
+        pt.preprocess("cells.h5ad")
 
 
 def test_a_kill_between_the_two_renames_loses_nothing(fitted, tmp_path):
@@ -198,3 +200,43 @@ def test_10x_files_agree(data):
     )
     assert list(h5.var_names) == list(mtx.var_names)
     assert (h5.X != mtx.X).nnz == 0
+
+
+def test_a_lazily_read_store_is_saved_whole_over_itself(fitted, tmp_path):
+    fitted.raw, fitted.layers["dense"] = fitted.copy(), fitted.X.toarray()
+    pt.write(fitted, tmp_path / "cells.zarr")
+    lazy = pt.read(tmp_path / "cells.zarr", lazy=True)
+    pt.fit(lazy, 2)
+    pt.write(lazy, tmp_path / "cells.zarr", overwrite=True)
+    again = pt.read(tmp_path / "cells.zarr")
+    assert (again.X != fitted.X).nnz == (again.raw.X != fitted.X).nnz == 0
+    np.testing.assert_array_equal(again.layers["dense"], fitted.layers["dense"])
+    assert pt.get_fit(again).n_archetypes == 2
+
+
+def test_concatenated_results_are_made_anew(fitted):
+    other = pt.simulate.counts(200, 300, 3)
+    pt.preprocess(other)
+    pt.fit(other, 3)
+    both = ad.concat([fitted, other], index_unique="-")
+    with pytest.raises(InputError, match="preprocess again"):
+        pt.fit(both, 3)
+    pt.preprocess(both)
+    assert "paretope_pca" not in both.obsm
+    assert pt.fit(both, 3).usage.shape == (800, 3)
+
+
+def test_nullable_numbers_stay_numbers(fitted):
+    @dataclass(frozen=True)
+    class Nullable(Characterizer):
+        contract = 1
+
+        def characterize(self, subject, context):
+            table = pd.DataFrame(
+                {"archetype": "A1", "feature": ["a", "b"], "score": [1.5, None], "n": 2}
+            )
+            return Findings(table.convert_dtypes())
+
+    pt.characterize(fitted, Nullable())
+    stored = pt.get_findings(fitted)["nullable"].table[["score", "n"]]
+    np.testing.assert_array_equal(stored, [[1.5, 2], [np.nan, 2]])

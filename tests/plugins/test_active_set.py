@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
+from scipy.spatial import ConvexHull
 
 import paretope as pt
 
@@ -32,6 +33,16 @@ def test_archetypes_are_an_optimum_for_all_cells(n_cells, n_dims, k, weighted, d
     hull = np.vstack([reachable[model.support_.rows].T, np.ones(len(model.support_.rows))])
     for position in positions:
         assert linprog(np.zeros(hull.shape[1]), A_eq=hull, b_eq=[*position, 1]).success
+
+
+def test_a_nearly_exact_fit_still_encloses_the_few_cells_outside():
+    cells = np.random.default_rng(0).normal(size=(60_000, 2))
+    model = pt.Archetypes(7).fit(cells)
+    corners = ConvexHull(cells).vertices
+    errors = cells - model.usage_ @ model.archetypes_
+    for position, downhill in zip(model.archetypes_, model.usage_.T @ errors, strict=True):
+        moves = cells[corners] - position
+        assert np.max(moves @ downhill / np.linalg.norm(moves, axis=1).clip(min=1e-9)) < 0.05
 
 
 def test_planted_archetypes_are_recovered():

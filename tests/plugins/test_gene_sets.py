@@ -51,6 +51,7 @@ def test_ora_is_fishers_test_against_the_scored_genes():
         ("sets.GMT", "\ufeff" + GMT.replace("\n", "\t\t\r\n\r\n")),
         ("sets.gmt.gz", GMT + GMT.replace("Gene1\t", "Gene1 \tGene1\t")),
         ("sets.gmt", GMT.replace("Gene", "GENE").replace("Müller, second", '"Müller, second"')),
+        ("sets.gmt", GMT.replace("about", '"5 inches', 1)),
         ("sets.csv", NET.to_csv()),
         (
             "sets.tsv",
@@ -63,7 +64,16 @@ def test_ora_is_fishers_test_against_the_scored_genes():
             "\ufeff" + NET.assign(weight=1.5).to_csv(sep=";", decimal=",", index=False) + ";;\n",
         ),
     ],
-    ids=["plain", "windows", "duplicates", "case and quotes", "csv", "tsv", "semicolons"],
+    ids=[
+        "plain",
+        "windows",
+        "duplicates",
+        "case and quotes",
+        "open quote",
+        "csv",
+        "tsv",
+        "semicolons",
+    ],
 )
 def test_files_as_users_save_them_give_one_result(name, text, tmp_path):
     (tmp_path / name).write_bytes(

@@ -138,10 +138,7 @@ def test_a_nested_covariate_asks_for_the_sample_column(study, name, column):
     ):
         pt.characterize(study, name, columns=[column])
     assert (
-        pt.characterize(study, name, columns=[column], sample_key=None)
-        .table["p_value"]
-        .notna()
-        .all()
+        pt.characterize(study, name, columns=column, sample_key=None).table["p_value"].notna().all()
     )
 
 

@@ -35,3 +35,11 @@ def test_a_linear_fit_reconstructs_shares(fitted):
     truth = fitted.obsm["true_usage"] @ fitted.varm["true_programs"].T
     shares = pt.reconstruct(fitted, ["gene7", "gene2"], cells=[5, 9])
     np.testing.assert_allclose(shares, truth[np.ix_([5, 9], [7, 2])], rtol=0.25)
+
+
+def test_a_single_log_normalised_cell_is_not_normalised_twice(fitted):
+    cell = fitted[:1].copy()
+    cell.X = cell.X.log1p()
+    np.testing.assert_allclose(
+        pt.project(fitted, cell, "simplex"), fitted.obsm["archetypes"][:1], atol=1e-4
+    )

@@ -149,7 +149,7 @@ def test_plugins_are_listed_shown_and_checked(capsys):
     output = capsys.readouterr().out
     assert "--set active_set.tolerance=<number> (default 1e-09)" in output
     assert "passed  deterministic" in output
-    assert "unavailable" not in output
+    assert "ok: Draw each archetype" in output
 
 
 def test_the_separately_installed_example_needs_no_further_code(run, tmp_path):

@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class ExpressionBlock:
-    """Consecutive cells. Both matrices are copies, which the reader may change."""
+    """Consecutive cells. `linear` and `log` are computed each time that they are read."""
 
     rows: slice
     raw: sparse.csr_array
@@ -32,7 +32,7 @@ class ExpressionBlock:
     size_factors: Array | None
     logged: bool
 
-    @cached_property
+    @property
     def linear(self) -> sparse.csr_array:
         """Counts over size factors, also where the stored values are their logarithms."""
         data = np.expm1(self.raw.data) if self.logged else self.raw.data
@@ -41,7 +41,7 @@ class ExpressionBlock:
             data = data / np.repeat(factors, np.diff(self.raw.indptr))
         return self._like_raw(data)
 
-    @cached_property
+    @property
     def log(self) -> sparse.csr_array:
         """The logarithm of 1 + `linear`, or the stored values where they need no normalising."""
         return self.raw if self.size_factors is None else self._like_raw(np.log1p(self.linear.data))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -65,17 +66,23 @@ def _read_zarr(path: Path, lazy: bool) -> AnnData:
         raise ValueError("it has no obs and var")
     if not lazy:
         return ad.read_zarr(group)
+    return AnnData(**_lazy_elements(group))
 
-    def on_disk(element: zarr.Array | zarr.Group) -> object:
+
+def _lazy_elements(group: zarr.Group) -> dict[str, Any]:
+    """Return an AnnData's arguments, with the expression matrices left on disk."""
+
+    def on_disk(element: zarr.Array | zarr.Group) -> Any:
         return element if isinstance(element, zarr.Array) else ad.io.sparse_dataset(element)
 
-    return AnnData(
-        X=on_disk(group["X"]) if "X" in group else None,
-        layers={name: on_disk(layer) for name, layer in group["layers"].members()}
-        if "layers" in group
-        else None,
-        **{name: ad.io.read_elem(group[name]) for name in _ELEMENTS if name in group},
-    )
+    elements = {name: ad.io.read_elem(group[name]) for name in _ELEMENTS if name in group}
+    if "X" in group:
+        elements["X"] = on_disk(group["X"])
+    if "layers" in group:
+        elements["layers"] = {name: on_disk(layer) for name, layer in group["layers"].members()}
+    if isinstance(group.get("raw"), zarr.Group):
+        elements["raw"] = _lazy_elements(group["raw"])
+    return elements
 
 
 def _read_embedding(path: Path, lazy: bool) -> AnnData:

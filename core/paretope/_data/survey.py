@@ -39,9 +39,10 @@ class Survey:
                 f"{source}; the first is row {matrix.rows[finite.argmin()]}. Remove or fill them."
             )
         whole, filled = not fractions.any(), totals[detected > 0]
+        equal_sums = len(filled) > 2 and np.ptp(filled) < 1e-4 * filled.max()
         if lowest.min() < 0:
             looks_like: Values = "scaled"
-        elif whole or highest.max() > _MAX_LOG or np.ptp(filled) < 1e-4 * filled.max():
+        elif whole or highest.max() > _MAX_LOG or equal_sums:
             looks_like = "counts"  # raw, or divided by depth but not yet logged
         else:
             looks_like = "log"

@@ -14,6 +14,7 @@ from paretope import __version__
 from paretope.errors import InputError
 
 FORMAT_VERSION = 1
+DOMINANT, SUPPORT, FINGERPRINT = "_dominant", "_support", "_fingerprint"  # suffixes of a key
 _VERSION_KEY = "paretope_format"
 
 
@@ -27,6 +28,11 @@ def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
 
     Nested values are shared with views of `adata`, so they are replaced and never changed.
     """
+    if not isinstance(adata, AnnData):
+        raise InputError(
+            f"Expected an AnnData; got {type(adata).__name__}. Open a file with paretope.read, "
+            "or fit an array with paretope.Archetypes."
+        )
     entry = adata.uns.get(key)
     if not is_entry(entry):
         return {}
@@ -54,6 +60,8 @@ def require_free(adata: AnnData, key: str, role: str) -> None:
     require_plain_key(key)
     if (held := read_entry(adata, key).get("role", role)) != role:
         raise InputError(f"The key {key!r} already holds a {held}. Choose another key.")
+    if key + FINGERPRINT in adata.obsm and key not in adata.uns:
+        return  # an earlier fit, whose entry was dropped by concatenating
     if not read_entry(adata, key) and (key in adata.uns or key in adata.obsm or key in adata.varm):
         raise InputError(f"The AnnData already holds other data under {key!r}. Choose another key.")
 
@@ -73,7 +81,9 @@ def pack_table(table: pd.DataFrame) -> pd.DataFrame:
     """Return a copy with safe column names and text as categories. The index is dropped."""
     columns = {}
     for name, column in table.reset_index(drop=True).items():
-        if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"):
+        if column.dtype.kind in "biuf" and not isinstance(column.dtype, np.dtype):
+            column = column.astype(np.float64 if column.hasnans else column.dtype.numpy_dtype)
+        elif column.dtype.kind not in "biuf":
             column = column.astype("category")
             labels = pd.Index([str(label) for label in column.cat.categories], dtype=object)
             column = column.cat.rename_categories(labels)

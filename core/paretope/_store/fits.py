@@ -13,6 +13,9 @@ from scipy import sparse
 
 from paretope._data.cells import Cells
 from paretope._store.entries import (
+    DOMINANT,
+    FINGERPRINT,
+    SUPPORT,
     escape,
     is_entry,
     pack_table,
@@ -27,8 +30,6 @@ from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.plugins import Model, hooks
 from paretope.toolkit.matching import archetype_names
-
-DOMINANT, SUPPORT, FINGERPRINT = "_dominant", "_support", "_fingerprint"  # suffixes of the key
 
 
 @dataclass(frozen=True, repr=False)

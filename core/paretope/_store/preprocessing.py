@@ -19,7 +19,6 @@ from paretope.errors import InputError, unknown
 from paretope.plugins import Context
 
 KEY = "paretope"
-DECLARED_VALUES = "paretope_values"  # uns: what a reader knows the matrix to hold
 SIZE_FACTOR, DEPTH = "paretope_size_factor", "paretope_depth"  # obs
 MEAN, STD, VARIABLE = "paretope_mean", "paretope_std", "paretope_variable"  # var
 LOADINGS = "paretope_loadings"  # varm
@@ -156,13 +155,11 @@ def own_embeddings(adata: AnnData) -> list[str]:
     """List the embeddings that `preprocess` made and that are unchanged, the PCA first."""
     if FINGERPRINTS not in adata.obsm:
         return []
+    # Concatenating drops `uns`, and with it the record of their names.
+    names = preprocessing_record(adata).get("embeddings", ("X_pca", "X_pca_harmony"))
     return [
         rep
-        for rep, stored in zip(
-            preprocessing_record(adata).get("embeddings", ()),
-            adata.obsm[FINGERPRINTS].T,
-            strict=False,
-        )
+        for rep, stored in zip(names, adata.obsm[FINGERPRINTS].T, strict=False)
         if rep in adata.obsm
         and np.array_equal(Cells(embedding_values(adata, rep)).fingerprints(), stored)
     ]

@@ -31,6 +31,11 @@ class Space:
         """Apply the defaults: the recorded embedding, in the dimensions that stand above noise."""
         record = preprocessing_record(adata)
         rep = use_rep or _default_rep(adata, record.get("use_rep", "X_pca"))
+        if not record and rep in own_embeddings(adata):
+            raise InputError(
+                f"obsm[{rep!r}] was made by paretope for other sets of cells, as before "
+                "concatenating. Call paretope.preprocess again."
+            )
         width = embedding_values(adata, rep).shape[1]
         from_genes = rep in own_embeddings(adata) or (
             rep == "X_pca" and "PCs" in adata.varm and adata.varm["PCs"].shape[1] == width

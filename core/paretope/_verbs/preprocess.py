@@ -64,7 +64,6 @@ def preprocess(
         raise unknown("dimension_rule", dimension_rule, get_args(Rule))
     require_free(adata, stored.KEY, "preprocessing")
     context = Context.seeded(random_state, cancel)
-    values = values or adata.uns.get(stored.DECLARED_VALUES)
     everything, survey = stored.survey_expression(adata, context, layer, values)
     rows = np.flatnonzero(everything.size_factors)
     expression = everything.subset(rows)

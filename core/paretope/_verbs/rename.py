@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from paretope._store.entries import read_entry, write_entry
-from paretope._store.fits import DOMINANT, Fit, get_fit, projections_of
+from paretope._store.entries import DOMINANT, read_entry, write_entry
+from paretope._store.fits import Fit, get_fit, projections_of
 from paretope.errors import InputError, unknown
 from paretope.plugins import hooks
 

@@ -63,7 +63,9 @@ def select(
     at its recommended K is chosen; `.optimizer` returns it. The other arguments are `fit`'s.
     """
     require_free(adata, key, "fit")
-    optimizers = optimizer if isinstance(optimizer, list | tuple) and optimizer else [optimizer]
+    optimizers: Any = (
+        optimizer if isinstance(optimizer, list | tuple) and optimizer else [optimizer]
+    )
     recipes = [
         Recipe.of(initializer, each, coreset, delta, n_restarts, robust) for each in optimizers
     ]
@@ -129,7 +131,7 @@ def sweep(
         "criteria": [provenance(plugin) for plugin in plugins],
         **recipe.provenance(),
     }
-    recommended, reason = _recommend(ks, verdicts)
+    recommended, reason = _recommend(ks, [*verdicts, _within_signal(ks, setup.space)])
     record["cost"] = next(
         (float(v.costs[recommended]) for v in verdicts if recommended in v.costs), None
     )
@@ -183,6 +185,15 @@ def judge(plugin: Criterion, inputs: Sweep, context: Context) -> Verdict:
     tables = all(isinstance(each, pd.DataFrame) for each in verdict.details.values())
     require(plugin, tables, "its details must be DataFrames")
     return verdict
+
+
+def _within_signal(ks: list[int], space: Space) -> Verdict:
+    """Rule out each K whose simplex needs dimensions that were added only to make room for it."""
+    if not space.raised or space.n_signal is None:
+        return Verdict(pd.DataFrame())
+    too_many = tuple(k for k in ks[1:] if k - 1 > space.n_signal)
+    reason = f"the dimensions above noise ({space.n_signal}) cannot hold so many archetypes"
+    return Verdict(pd.DataFrame(), ruled_out=too_many, reason=reason)
 
 
 def _recommend(ks: list[int], verdicts: list[Verdict]) -> tuple[int, str]:

@@ -8,8 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
-from paretope._store.entries import is_entry, read_entry
-from paretope._store.fits import DOMINANT, Fit, get_fit
+from paretope._store.entries import DOMINANT, is_entry, read_entry
+from paretope._store.fits import Fit, get_fit
 from paretope._store.preprocessing import read_counts, read_expression
 from paretope._types import Array, read_only
 from paretope.errors import InputError, unknown

@@ -1,13 +1,24 @@
 """Matching gene names across data sets, species' spellings and identifiers."""
 
+from typing import Annotated
+
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, Expression, ExpressionBlock, Published, Subject
 
 MIN_SHARED = 3
+MinCounts = Annotated[
+    int,
+    Field(
+        ge=1,
+        description="A cell with fewer counts (or else detected genes) among those "
+        "shared gets NaN.",
+    ),
+]
 
 
 def spellings(subject: Subject | Published, genes: pd.Index) -> list[pd.Index]:

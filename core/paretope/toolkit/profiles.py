@@ -65,8 +65,8 @@ def regressed_programs(expression: Expression, usage: Array) -> Array:
         )
 
     def products(block: ExpressionBlock) -> Array:
-        totals = block.linear.sum(axis=1).clip(min=1e-300)
-        return (block.linear.T @ (usage[block.rows] / totals[:, None])).T
+        linear = block.linear
+        return (linear.T @ (usage[block.rows] / linear.sum(axis=1).clip(min=1e-300)[:, None])).T
 
     programs = np.linalg.lstsq(usage.T @ usage, expression.sum(products))[0].clip(min=1e-300)
     return programs / programs.sum(axis=1, keepdims=True)

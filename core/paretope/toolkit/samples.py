@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from paretope._fitting.flags import SAMPLE_COLUMN
 from paretope._types import Array
@@ -15,6 +15,10 @@ from paretope.toolkit.matching import correlations
 from paretope.toolkit.stats import t_of_correlation, t_p_value, welch_of_samples
 
 ASK = "auto"
+Columns = Annotated[
+    tuple[ObsColumn, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 SampleKey = Annotated[
     ObsColumn | None,
     Field(
@@ -96,7 +100,7 @@ def sample_codes(
                 other != name
                 and n_levels > 1
                 and finer
-                and column.groupby(groups.array, observed=True).nunique().max() == 1
+                and column.groupby(groups.to_numpy(), observed=True).nunique().max() == 1
             ):
                 raise InputError(
                     f"{name!r} is constant within each {other!r}, and cells of one sample are not "

@@ -22,21 +22,28 @@ def draw(cumulative: Array, quantiles: Array) -> Array:
 
 
 def importance_sample(
-    cells: Cells, size: int, uniform_share: float, rng: np.random.Generator
+    cells: Cells,
+    size: int,
+    uniform_share: float,
+    rng: np.random.Generator,
+    scores: Array | None = None,
 ) -> Sample:
     """Make `size` draws with probability q, and weigh each by its own weight over `size` × q.
 
-    q mixes the cells' weights (`uniform_share`) with their weighted squared distances from the
-    mean (the rest). Each draw comes from its own equal slice of q, which lowers the variance.
+    q mixes the cells' weights (`uniform_share`) with their weighted `scores` (the rest), by default
+    the squared distances from the mean. Each draw comes from its own equal slice of q, which
+    lowers the variance.
     """
+    scores = cells.spread if scores is None else scores
+    total = cells.weighted_sum(scores)
     base = uniform_share / cells.weights.sum()
-    if cells.total > 0:
-        slope = (1 - uniform_share) / cells.total
+    if total > 0:
+        slope = (1 - uniform_share) / total
     else:
         base, slope = 1 / cells.weights.sum(), 0.0
-    masses = cells.spread * slope
+    masses = scores * slope
     masses += base
     masses *= cells.weights
     drawn = draw(np.cumsum(masses, out=masses), (np.arange(size) + rng.random(size)) / size)
     rows, counts = np.unique(drawn, return_counts=True)
-    return Sample(rows, counts / (size * (base + slope * cells.spread[rows])))
+    return Sample(rows, counts / (size * (base + slope * scores[rows])))

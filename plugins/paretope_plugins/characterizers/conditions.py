@@ -13,7 +13,7 @@ from paretope.errors import InputError, unknown
 from paretope.plugins import Characterizer, Context, Findings, ObsColumn, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.profiles import squared_distances, tidy
-from paretope.toolkit.samples import is_numeric
+from paretope.toolkit.samples import Columns, is_numeric
 from paretope.toolkit.stats import adjust, t_p_value, welch_of_samples
 from paretope.toolkit.usage import solve_usage
 
@@ -36,9 +36,7 @@ class Conditions(Characterizer):
         str | int | bool | None,
         Field(description="The condition to compare with; by default the first."),
     ] = None
-    covariates: Annotated[
-        tuple[ObsColumn, ...], Field(description="Sample-level columns to adjust for.")
-    ] = ()
+    covariates: Annotated[Columns, Field(description="Sample-level columns to adjust for.")] = ()
     measure: Annotated[
         Literal["distance", "usage"],
         Field(description="What to compare, of each sample's mean cell."),

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from paretope.errors import InputError
-from paretope.plugins import Characterizer, Context, Findings, ObsColumn, Subject
+from paretope.plugins import Characterizer, Context, Findings, Subject
 from paretope.toolkit import Array, samples
 from paretope.toolkit.matching import correlations
 from paretope.toolkit.profiles import LengthScale, kernel_weights
@@ -23,7 +23,7 @@ class Covariates(Characterizer):
     doi = "10.1038/s44320-026-00209-6"
 
     columns: Annotated[
-        tuple[ObsColumn, ...],
+        samples.Columns,
         Field(description="By default, all that are numbers or a few categories."),
     ] = ()
     sample_key: samples.SampleKey = samples.ASK

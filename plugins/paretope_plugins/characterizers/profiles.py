@@ -31,11 +31,10 @@ class Profiles(Characterizer):
 
         def weighted_sums(block: ExpressionBlock) -> Array:
             # Clipped values are measured from the clipped zero, which keeps them sparse.
-            clipped, genes = block.log.copy(), block.log.indices
+            log = block.log
+            clipped, genes = log.copy(), log.indices
             clipped.data = np.clip(clipped.data, low[genes], high[genes]) - zero[genes]
-            return np.stack(
-                [(m.T @ weights[block.rows]).T for m in (clipped, block.log, block.raw)]
-            )
+            return np.stack([(m.T @ weights[block.rows]).T for m in (clipped, log, block.raw)])
 
         clipped, log_mean, raw_mean = expression.sum(weighted_sums)
         score = (clipped + zero - mean) / np.where(std > 0, std, np.nan)

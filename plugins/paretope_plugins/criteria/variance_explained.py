@@ -11,7 +11,7 @@ from paretope.plugins import Context, Criterion, Sweep, Verdict
 from paretope.toolkit import Array
 
 # Drops are ratios of one archetype's gain to the next one's. These were set on simulations.
-_SHARP, _FAINT = 2.0, 1.15
+_FAINT = 1.15
 _SHARE_OF_SHARPEST = 0.4
 
 
@@ -41,7 +41,7 @@ class VarianceExplained(Criterion):
             )
         drops = np.where(worthwhile[:-1], _drops(ks, gain, sweep.cells.principal_axes[0]), 0)
         # A faint drop counts only where no much sharper one shows what a real bend looks like.
-        needed = np.clip(drops[ks[:-1] > 2].max(initial=1) ** _SHARE_OF_SHARPEST, _FAINT, _SHARP)
+        needed = max(drops[ks[:-1] > 2].max(initial=1) ** _SHARE_OF_SHARPEST, _FAINT)
         place = np.flatnonzero(drops >= min(needed, drops.max()))[-1]
         k = int(ks[place])
         gains = (

@@ -1,16 +1,14 @@
 """Mapping to usages."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 from scipy import sparse
 
 from paretope.errors import InputError
 from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Network, Subject
 from paretope.toolkit import Array
-from paretope.toolkit.genes import match_genes, shared_counts
+from paretope.toolkit.genes import MinCounts, match_genes, shared_counts
 from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes
 from paretope.toolkit.usage import solve_usage
 
@@ -25,14 +23,7 @@ class Simplex(Mapper):
     contract = 1
     returns = "usages"
 
-    min_counts: Annotated[
-        int,
-        Field(
-            ge=1,
-            description="Cells with fewer counts (or else detected genes) among the shared "
-            "genes get NaN.",
-        ),
-    ] = 5
+    min_counts: MinCounts = 5
 
     def map(self, reference: Subject, target: Expression, context: Context) -> Array:
         """Use the fit's own encoder if it has one that can read the target, else a regression."""
@@ -105,7 +96,7 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     chosen = chosen[np.argsort(ours[chosen])]
     genes, columns = ours[chosen], theirs[chosen]
     components = leading_components(
-        covariance(source, genes), min(_N_COMPONENTS, n_genes, len(cells) - 1)
+        covariance(source, genes), min(_N_COMPONENTS, len(genes), len(cells) - 1)
     )
     loadings = np.zeros((len(source.genes), len(components.variances)))
     loadings[genes] = components.loadings / gene_scales(source, genes)[:, None]

@@ -1,15 +1,13 @@
 """Mapping by a univariate linear model."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from paretope.errors import InputError
 from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Published, Subject
 from paretope.toolkit import Array
-from paretope.toolkit.genes import match_genes, shared_counts, spellings
+from paretope.toolkit.genes import MinCounts, match_genes, shared_counts, spellings
 from paretope.toolkit.profiles import profile_table
 from paretope.toolkit.stats import t_of_correlation
 
@@ -23,14 +21,7 @@ class UlmMapper(Mapper):
     returns = "scores"
     doi = "10.1093/bioadv/vbac016"
 
-    min_counts: Annotated[
-        int,
-        Field(
-            ge=1,
-            description="Cells with fewer counts (or else detected genes) among the shared "
-            "genes get NaN.",
-        ),
-    ] = 5
+    min_counts: MinCounts = 5
 
     def map(self, reference: Subject | Published, target: Expression, context: Context) -> Array:
         """Return decoupler's t values, from one sparse product."""

@@ -49,7 +49,8 @@ def _table(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
 def _read_gmt(path: Path) -> pd.DataFrame:
     # Rows differ in length, so pandas only decodes the lines.
     lines = read_resource(path, sep="\0", header=None, quoting=csv.QUOTE_NONE)[0]
-    edges = [(row[0], gene) for row in csv.reader(lines, delimiter="\t") for gene in row[2:]]
+    rows = ([field.strip('"') for field in line.split("\t")] for line in lines)
+    edges = [(row[0], gene) for row in rows for gene in row[2:]]
     return pd.DataFrame(edges, columns=["source", "target"])
 
 

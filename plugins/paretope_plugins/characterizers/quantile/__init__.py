@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy.stats import hypergeom
 
 from paretope.errors import InputError
-from paretope.plugins import Characterizer, Context, Findings, ObsColumn, Subject
+from paretope.plugins import Characterizer, Context, Findings, Subject
 from paretope.toolkit import Array, samples
 from paretope.toolkit.cross_fit import cross_fit
 from paretope.toolkit.profiles import gene_table
@@ -26,7 +26,7 @@ class Quantile(Characterizer):
     doi = "10.1038/nmeth.3254"
 
     columns: Annotated[
-        tuple[ObsColumn, ...], Field(description="Test these `obs` columns instead of the genes.")
+        samples.Columns, Field(description="Test these `obs` columns instead of the genes.")
     ] = ()
     n_bins: Annotated[int, Field(ge=2, le=100, description="Bins of equal size.")] = 10
     test: Annotated[

@@ -20,9 +20,9 @@ from paretope.toolkit.usage_kernels import (
 
 _N_CANDIDATES = 16  # cells that each archetype may add to its support between two scans
 _N_SLOTS = 64  # the same for a block of all cells; both are powers of two
-_MAX_STEPS = 1000
+_MAX_STEPS = 400
 _RESOLUTION = 0.02  # squared distance, against squared length, at which archetypes are the same
-LOSS_FLOOR = 1e-4  # tolerances are shares of the loss, or of this where the fit is nearly exact
+LOSS_FLOOR = 1e-3  # tolerances are shares of the loss, or of this where the fit is nearly exact
 
 
 class Hull(NamedTuple):

@@ -10,6 +10,7 @@ from paretope.plugins import Problem, Solution, Support
 from paretope.toolkit import Array, read_only
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.sampling import Sample, importance_sample
+from paretope.toolkit.usage import solve_usage
 from paretope_plugins.optimizers.active_set import kernels
 
 _N_OUTLIERS = 64
@@ -77,6 +78,13 @@ class Level:
         values = cells.take(rows) - cells.mean
         level = replace(self, cells=values, weights=weights / cells.total, is_whole=is_whole)
         return level.with_pool(rows) if extend_pool else level
+
+    def focused(self, point: Optimum, rng: np.random.Generator) -> "Level":
+        """Return a sample of the same size, drawn mostly from the cells that `point` fits badly."""
+        cells = self.problem.cells
+        residuals = solve_usage(cells, point.positions + cells.mean).residuals
+        rows, weights = importance_sample(cells, len(self.cells), 0.2, rng, residuals)
+        return replace(self, cells=cells.take(rows) - cells.mean, weights=weights / cells.total)
 
     def with_pool(self, rows: Array) -> "Level":
         """Return this level with `rows` added at the end of its pool."""

@@ -17,7 +17,9 @@ from paretope.toolkit.threads import parallel_map
 from paretope_plugins.optimizers.active_set import kernels
 from paretope_plugins.optimizers.active_set.level import Correction, Level, Optimum
 
-_MAX_PASSES = 200
+_MAX_PASSES = 40
+# A nearly exact fit rests on the few cells outside it, which the sample lacks, and converges slowly.
+_REFOCUS = (7, 14, 28)
 _RANKING = 1e-6  # the tolerance that settles which optimum is best
 _N_EXTREMES = 48  # cells that each archetype adds to the pool in a pass
 
@@ -78,10 +80,12 @@ def refine(level: Level, optima: list[Optimum], tolerance: float, context: Conte
         level = level.resampled(size, context.rng, extend_pool=False)
     runners = [_Runner(optimum) for optimum in optima]
     with context.progress("Converging") as advance:
-        for _ in range(_MAX_PASSES):
+        for n_passes in range(_MAX_PASSES):
             moving = [runner for runner in runners if not runner.settled(tolerance)]
             if not moving:
                 break
+            if n_passes in _REFOCUS:
+                level = level.focused(moving[0].trial, context.rng)
             level = _run_pass(level, moving, tolerance)
             # A contender drops out when even twice its last gain would leave it behind.
             lead = min(runner.trial.loss for runner in runners)
