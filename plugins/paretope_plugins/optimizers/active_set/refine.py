@@ -18,7 +18,7 @@ from paretope_plugins.optimizers.active_set import kernels
 from paretope_plugins.optimizers.active_set.level import Correction, Level, Optimum
 
 _MAX_PASSES = 40
-# A nearly exact fit rests on the few cells outside it, which the sample lacks, and converges slowly.
+# A nearly exact fit rests on the few cells outside it, and is slow until the sample has them.
 _REFOCUS = (7, 14, 28)
 _RANKING = 1e-6  # the tolerance that settles which optimum is best
 _N_EXTREMES = 48  # cells that each archetype adds to the pool in a pass
