@@ -93,4 +93,5 @@ def _read_embedding(path: Path, lazy: bool) -> AnnData:
 def _read_10x(path: Path, lazy: bool) -> AnnData:
     import scanpy as sc
 
-    return sc.read_10x_mtx(path, make_unique=False) if path.is_dir() else sc.read_10x_h5(path)
+    io = getattr(sc, "io", sc)  # where scanpy keeps its readers from version 1.13
+    return io.read_10x_mtx(path, make_unique=False) if path.is_dir() else io.read_10x_h5(path)

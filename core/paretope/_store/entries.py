@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -93,8 +93,14 @@ def pack_table(table: pd.DataFrame) -> pd.DataFrame:
 
 def unpack_table(table: pd.DataFrame) -> pd.DataFrame:
     """Undo `pack_table`. Only columns of archetypes, which are ordered, stay categorical."""
-    loose = [name for name, kind in table.dtypes.items() if kind == "category" and not kind.ordered]
-    return table.astype(dict.fromkeys(loose, object)).rename(columns=unquote).reset_index(drop=True)
+    text = {name: kind for name, kind in table.dtypes.items() if kind == "category"}
+    ordered = {name: _ordered(kind.categories) for name, kind in text.items() if kind.ordered}
+    table = table.astype(dict.fromkeys(text, object)).infer_objects().astype(ordered)
+    return table.rename(columns=unquote).reset_index(drop=True)
+
+
+def _ordered(names: Iterable[str]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(list(names), dtype=object), ordered=True)
 
 
 def pack_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
@@ -109,6 +115,7 @@ def unpack_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
 
 def with_archetypes(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """Return `table` with its `archetype` and `receiver` columns as ordered categories."""
-    kind = pd.CategoricalDtype(pd.Index(names, dtype=object), ordered=True)
     columns = [name for name in ("archetype", "receiver") if name in table]
-    return table.astype(dict.fromkeys(columns, object)).astype(dict.fromkeys(columns, kind))
+    return table.astype(dict.fromkeys(columns, object)).astype(
+        dict.fromkeys(columns, _ordered(names))
+    )

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import anndata as ad
 from anndata import AnnData
 
 from paretope.errors import InputError
@@ -50,9 +49,8 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, overwrite: bool = Fal
         if path.suffix == ".h5ad":
             adata.write_h5ad(scratch)
             return
-        # zarr warns that its consolidated metadata, which anndata writes, is not yet a standard.
-        with ad.settings.override(zarr_write_format=3), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*(Consolidated metadata|shard).*")
+        with warnings.catch_warnings():  # anndata and zarr announce their next defaults
+            warnings.filterwarnings("ignore", message=".*(Consolidated metadata|shard|zarr v2).*")
             adata.write_zarr(scratch)
 
 
