@@ -87,11 +87,22 @@ def refine(level: Level, optima: list[Optimum], tolerance: float, context: Conte
             if n_passes in _REFOCUS:
                 level = level.focused(moving[0].trial, context.rng)
             level = _run_pass(level, moving, tolerance)
-            # A contender drops out when even twice its last gain would leave it behind.
-            lead = min(runner.trial.loss for runner in runners)
-            runners = [r for r in runners if r.trial.loss - 2 * max(r.gain, 0) <= lead]
+            runners = _still_racing(runners)
             advance()
-    return level.solution(min((r.trial for r in runners), key=lambda optimum: optimum.loss))
+    return level.solution(runners[0].trial)
+
+
+def _still_racing(runners: list[_Runner]) -> list[_Runner]:
+    """Return the runners, best first, without those that joined another or cannot catch up."""
+    leader, *rest = sorted(runners, key=lambda runner: runner.trial.loss)
+    kept = [leader]
+    for runner in rest:
+        hopeful = runner.trial.loss - 2 * max(runner.gain, 0) <= leader.trial.loss
+        if hopeful and not any(
+            kernels.coincide(each.trial.positions, runner.trial.positions) for each in kept
+        ):
+            kept.append(runner)
+    return kept
 
 
 def _run_pass(level: Level, runners: list[_Runner], tolerance: float) -> Level:
