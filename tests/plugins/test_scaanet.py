@@ -47,6 +47,18 @@ def test_likelihoods_equal_scipys_at_extremes(name, dtype):
     assert (np.abs(np.asarray(ours, float) - constant - expected) <= allowed).all()
 
 
+def test_the_negative_binomials_derivatives_equal_the_textbooks():
+    def total(log_mean, theta):
+        return likelihoods.negative_binomial(COUNTS, log_mean, jax.numpy.exp(log_mean), theta).sum()
+
+    with jax.enable_x64(True):
+        by_mean, by_theta = jax.grad(total, (0, 1))(np.log(MEANS), THETAS)
+    np.testing.assert_allclose(by_mean, THETAS * (COUNTS - MEANS) / (THETAS + MEANS), atol=1e-7)
+    digammas = special.digamma(COUNTS + THETAS) - special.digamma(THETAS)
+    expected = digammas - np.log1p(MEANS / THETAS) + (MEANS - COUNTS) / (THETAS + MEANS)
+    np.testing.assert_allclose(by_theta, expected, atol=2e-6)
+
+
 @pytest.mark.parametrize("k", [2, 3, 7])
 def test_the_fixed_archetypes_are_a_regular_simplex(k):
     simplex = network.regular_simplex(k)

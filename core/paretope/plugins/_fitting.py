@@ -31,12 +31,6 @@ class Support(NamedTuple):
         """Put one archetype on each of the given cells."""
         return cls(np.arange(len(rows)), np.asarray(rows), np.ones(len(rows)))
 
-    @classmethod
-    def of_matrix(cls, shares: Array) -> "Support":
-        """Convert a dense K × cells matrix."""
-        archetypes, rows = np.nonzero(shares)
-        return cls(archetypes, rows, shares[archetypes, rows])
-
     def positions(self, cells: Cells) -> Array:
         """Return the K × D mixtures."""
         positions = np.zeros((self.archetypes.max() + 1, cells.n_dims))

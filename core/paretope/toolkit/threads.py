@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 
 N_THREADS: int = numba.config.NUMBA_NUM_THREADS
 _state = threading.local()
+_blas_lock = threading.RLock()
 
 
 @cache
@@ -23,6 +25,16 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Run many small matrix products without BLAS's threads, which spin idly between them."""
+    from threadpoolctl import threadpool_limits
+
+    # The limit is global, so overlapping uses would restore each other's setting.
+    with _blas_lock, threadpool_limits(1, "blas"):
+        yield
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -13,6 +13,7 @@ from paretope.errors import InputError, install_command
 from paretope.plugins import Context, Optimizer, Problem, Solution
 from paretope.toolkit import Array
 from paretope.toolkit.profiles import regressed_programs
+from paretope.toolkit.threads import single_threaded_blas
 from paretope_plugins.optimizers.scaanet import network
 from paretope_plugins.optimizers.scaanet.inputs import Reader, encoder_inputs, principal_view
 from paretope_plugins.optimizers.scaanet.settings import PRESETS, Dispersion, Likelihood
@@ -68,13 +69,15 @@ class ScAAnet(Optimizer):
         settings = replace(PRESETS[changes.pop("preset")], **changes)
         variable = True if counts.variable is None else counts.variable
         genes = np.flatnonzero(variable & (counts.moments.std > 0))
-        state = {"genes": genes} | (
-            {} if settings.as_published else principal_view(counts, genes, k)
-        )
-        n_inputs = len(state.get("input_offset", genes))
-        weights = network.random_weights(n_inputs, len(genes), k, settings, context.rng)
-        if not settings.as_published:
-            imitate_linear_fit(weights, state, problem, context)
+        state = {"genes": genes}
+        if settings.as_published:
+            weights = network.random_weights(len(genes), len(genes), k, settings, context.rng)
+        else:
+            with single_threaded_blas():
+                state |= principal_view(counts, genes, k)
+                n_inputs = len(state["input_offset"])
+                weights = network.random_weights(n_inputs, len(genes), k, settings, context.rng)
+                imitate_linear_fit(weights, state, problem, context)
 
         # Every run holds out the same cells, so that losses compare across K and likelihoods.
         order = np.random.default_rng(0).permutation(counts.n_cells)

@@ -1,5 +1,7 @@
 """Log probabilities of counts, each without its constant term −log x!."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -9,6 +11,7 @@ def poisson(counts: jax.Array, log_mean: jax.Array, mean: jax.Array) -> jax.Arra
     return counts * log_mean - mean
 
 
+@jax.custom_jvp
 def negative_binomial(
     counts: jax.Array, log_mean: jax.Array, mean: jax.Array, theta: jax.Array
 ) -> jax.Array:
@@ -28,6 +31,19 @@ def negative_binomial(
     )
 
 
+@negative_binomial.defjvp
+def _negative_binomial_slopes(values: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
+    """Give the derivatives in closed form, which compile and run faster than traced ones."""
+    (counts, log_mean, mean, theta), (_, d_log_mean, d_mean, d_theta) = values, changes
+    far, ratio = theta + 3, (counts + theta) / (theta + mean)
+    digammas = jnp.log1p(counts / far) + _digamma_tail(counts + far) - _digamma_tail(far)
+    for step in (theta, theta + 1, theta + 2):
+        digammas += counts / (step * (counts + step))
+    by_theta = digammas - jnp.log1p(mean / theta) + 1 - ratio
+    change = counts * d_log_mean - ratio * d_mean + by_theta * d_theta
+    return negative_binomial.fun(counts, log_mean, mean, theta), change
+
+
 def zero_inflated(counts: jax.Array, log_probability: jax.Array, logit: jax.Array) -> jax.Array:
     """Mix in extra zeros, with probability sigmoid(`logit`)."""
     either = jnp.logaddexp(logit, log_probability)
@@ -38,3 +54,9 @@ def _stirling_tail(z: jax.Array) -> jax.Array:
     inverse = 1 / z
     square = inverse * inverse
     return inverse * (1 / 12 - square * (1 / 360 - square / 1260))
+
+
+def _digamma_tail(z: jax.Array) -> jax.Array:
+    inverse = 1 / z
+    square = inverse * inverse
+    return -inverse / 2 - square * (1 / 12 - square * (1 / 120 - square / 252))
