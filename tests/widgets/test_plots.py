@@ -76,3 +76,10 @@ def test_mds_keeps_the_distances_of_three_archetypes(fitted, ax):
         / pdist(pt.get_fit(fitted).positions).max()
         * pdist(corners).max(),
     )
+
+
+def test_mds_keeps_archetypes_apart_that_differ_only_on_later_axes(embedded, ax):
+    adata = embedded(pt.simulate.points(600, 5, 5, noise=0).usage * [3, 2.5, 1, 1.1, 1.2])
+    positions = pt.fit(adata, 5).positions
+    drawn, true = pdist(pt.pl.mds(adata, ax=ax).collections[-1].get_offsets()), pdist(positions)
+    assert (drawn / drawn.max() > 0.4 * true / true.max()).all()

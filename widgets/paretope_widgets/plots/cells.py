@@ -81,7 +81,14 @@ def mds(
     fit = pt.get_fit(adata, key)
     archetypes = fit.positions if fit.programs is None else fit.programs
     left, lengths, _ = np.linalg.svd(archetypes - archetypes.mean(axis=0), full_matrices=False)
-    corners = np.pad(left * lengths / (lengths[0] or 1), [(0, 0), (0, 1)])[:, :2]
+    spanned = np.pad(left * lengths / (lengths[0] or 1), [(0, 0), (0, 1)])
+    corners = spanned[:, :2]
+    if fit.n_archetypes > 3:
+        from sklearn.manifold import smacof
+
+        # The two leading axes alone would pile up the archetypes that differ on later ones.
+        distances = np.linalg.norm(spanned[:, None] - spanned, axis=2)
+        corners = smacof(distances, init=corners.copy(), n_init=1, eps=1e-9)[0]
     ax = axes(ax)
     _scatter(ax, adata, fit, fit.usage @ corners, color)
     _draw_polytope(ax, fit, corners, list(combinations(range(len(corners)), 2)))
