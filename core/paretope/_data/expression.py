@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -110,7 +110,7 @@ class Expression:
             return self
         mean, std = self.moments_of(lambda block: block.linear)
         weights = mean / np.where(std > 0, std, np.inf) ** 2
-        sums = np.concatenate(list(self.map(lambda block: block.linear @ weights)))
+        sums = self.stack(lambda block: block.linear @ weights)
         factors = self.size_factors * np.where(sums > 0, sums / (sums.mean() or 1), 1)
         depth = factors * np.median(self.depth) if self.whole else self.depth
         return replace(self, size_factors=factors, depth=depth)
@@ -127,6 +127,15 @@ class Expression:
             )
 
         return self.matrix.stream(visit)
+
+    def stack(self, function: Callable[[ExpressionBlock], Any]) -> Any:
+        """Return the rows that `function` gives for each block as one array, or one CSR matrix."""
+        parts = list(self.map(function))
+        return (
+            sparse.vstack(parts, format="csr")
+            if sparse.issparse(parts[0])
+            else np.concatenate(parts)
+        )
 
     def sum(self, function: Callable[[ExpressionBlock], Array]) -> Array:
         """Return the sum of `function` over the blocks."""

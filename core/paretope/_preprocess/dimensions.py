@@ -39,7 +39,7 @@ def shuffled_pca(
         expression = expression.subset(np.sort(rows))
     strata = depth_strata(expression.depth if rule == "leading" else np.ones(expression.n_cells))
     order = np.argsort(strata, kind="stable")
-    values = sparse.vstack(list(expression.map(lambda block: block.log[:, genes])), format="csr")
+    values = expression.stack(lambda block: block.log[:, genes])
     values = values[order]
     values.data /= scale[values.indices]
     strata, bounds = strata[order], np.append(0, np.cumsum(np.bincount(strata)))

@@ -126,7 +126,7 @@ def benchmark(
 
 def _names(kind: str) -> list[str]:
     names = [offer.name for offer in offers(kind)]
-    return [o.name if names.count(o.name) == 1 else f"{o.provider}:{o.name}" for o in offers(kind)]
+    return [o.name if names.count(o.name) == 1 else o.full_name for o in offers(kind)]
 
 
 def _timed(cells: Cells, k: int, recipe: Recipe, seed: int, limit: float) -> tuple[float, float]:

@@ -19,7 +19,7 @@ from paretope._types import Array
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context, hooks
 from paretope.plugins._context import Seed
-from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes
+from paretope.toolkit.pca import gene_components, project_genes
 
 _N_COMPONENTS = 50
 _MAX_GENES = 10_000  # their covariance matrix takes 800 MB
@@ -83,16 +83,14 @@ def preprocess(
         if n_dims is not None:
             n_dims = whole_number("n_dims", n_dims, 1, n_components)
         advance()
-        components = leading_components(covariance(expression, genes), n_components)
+        variances, loadings = gene_components(expression, genes, n_components)
         advance()
-        loadings = np.zeros((len(variable), n_components))
-        loadings[genes] = components.loadings / gene_scales(expression, genes)[:, None]
         scores = project_genes(expression, loadings)
         advance()
 
     entry: dict[str, object] = {"role": "preprocessing"}
     if n_dims is None:
-        table = shuffled_pca(expression, genes, components.variances, dimension_rule, context)
+        table = shuffled_pca(expression, genes, variances, dimension_rule, context)
         entry["dimensions"], dims = pack_table(table), np.flatnonzero(table["kept"]).tolist()
         context.note(f"{len(dims)} of {n_components} principal components stand above noise.")
     else:

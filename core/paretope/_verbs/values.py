@@ -23,8 +23,8 @@ def get_values(adata: AnnData, name: str, *, key: str = "archetypes") -> pd.Seri
             :1
         ]
         if len(column):
-            blocks = expression.map(lambda block: block.log[:, column].toarray()[:, 0])
-            return pd.Series(np.concatenate(list(blocks)), adata.obs_names, name=name)
+            values = expression.stack(lambda block: block.log[:, column].toarray()[:, 0])
+            return pd.Series(values, adata.obs_names, name=name)
     raise unknown(
         "archetype, obs column or gene", name, [*archetypes, *adata.obs, *adata.var_names]
     )

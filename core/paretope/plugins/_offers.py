@@ -29,6 +29,11 @@ class Offer:
     load: Callable[[], Any]
     target: str = ""  # `module:class`, where known
 
+    @property
+    def full_name(self) -> str:
+        """The name that tells it from another provider's."""
+        return f"{self.provider}:{self.name}"
+
 
 class Source:
     """Answers all six listing hooks from one function of the kind."""

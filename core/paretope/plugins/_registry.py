@@ -72,11 +72,11 @@ def available(kind: str | None = None, *, check: bool = False) -> "pd.DataFrame"
 def find(kind: str, name: str) -> Offer:
     """Return the one plugin called `name` or `provider:name`."""
     known = offers(kind)
-    matches = [offer for offer in known if name in (offer.name, f"{offer.provider}:{offer.name}")]
+    matches = [offer for offer in known if name in (offer.name, offer.full_name)]
     if not matches:
         raise unknown(kind, name, dict.fromkeys(offer.name for offer in known))
     if len(matches) > 1:
-        choices = " or ".join(repr(f"{offer.provider}:{offer.name}") for offer in matches)
+        choices = " or ".join(repr(offer.full_name) for offer in matches)
         raise InputError(f"Several packages provide the {kind} {name!r}. Ask for {choices}.")
     return matches[0]
 

@@ -73,15 +73,22 @@ def leading_components(matrix: Array, n: int, tolerance: float = 1e-9) -> Compon
     return Components(np.maximum(variances[order], 0), loadings)
 
 
+def gene_components(expression: Expression, genes: Array, n: int) -> Components:
+    """Return a PCA of `genes`, with loadings on the log values of all genes; the others' are 0."""
+    variances, scaled = leading_components(covariance(expression, genes), n)
+    loadings = np.zeros((len(expression.genes), n))
+    loadings[genes] = scaled / gene_scales(expression, genes)[:, None]
+    return Components(variances, loadings)
+
+
 def project_genes(expression: Expression, loadings: Array) -> Array:
     """Return the centred log values times `loadings` (genes × components), as float32."""
     used = np.flatnonzero(loadings.any(axis=1))
     loadings = np.ascontiguousarray(loadings[used])
     offset = expression.moments.mean[used] @ loadings
-    blocks = expression.map(
+    return expression.stack(
         lambda block: (block.log[:, used] @ loadings - offset).astype(np.float32)
     )
-    return np.concatenate(list(blocks))
 
 
 @kernel

@@ -9,7 +9,7 @@ from paretope.errors import InputError
 from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Network, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.genes import MinCounts, match_genes, shared_counts
-from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes
+from paretope.toolkit.pca import gene_components, project_genes
 from paretope.toolkit.usage import solve_usage
 
 _MAX_GENES, _N_COMPONENTS = 2000, 50
@@ -41,9 +41,7 @@ class Simplex(Mapper):
             )
         if usage is None:
             usage = _regressed(reference, places[theirs], theirs, target)
-        counts = np.concatenate(
-            list(target.map(lambda block: shared_counts(target, block, theirs)))
-        )
+        counts = target.stack(lambda block: shared_counts(target, block, theirs))
         usage[counts < min(self.min_counts, len(theirs))] = np.nan
         return usage
 
@@ -60,7 +58,7 @@ def _encoded(
         return None
     shape = len(target.genes), len(network.genes)
     alignment = sparse.csr_array((np.ones(known.sum()), (theirs[known], ours[known])), shape)
-    return np.concatenate(list(target.map(lambda block: network.encode(block.raw @ alignment))))
+    return target.stack(lambda block: network.encode(block.raw @ alignment))
 
 
 def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expression) -> Array:
@@ -95,11 +93,7 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     chosen = np.lexsort((-std, ~preferred))[:n_genes]
     chosen = chosen[np.argsort(ours[chosen])]
     genes, columns = ours[chosen], theirs[chosen]
-    components = leading_components(
-        covariance(source, genes), min(_N_COMPONENTS, len(genes), len(cells) - 1)
-    )
-    loadings = np.zeros((len(source.genes), len(components.variances)))
-    loadings[genes] = components.loadings / gene_scales(source, genes)[:, None]
+    _, loadings = gene_components(source, genes, min(_N_COMPONENTS, len(genes), len(cells) - 1))
     scores = project_genes(source, loadings).astype(np.float64)
     mapping = loadings[genes] @ np.linalg.lstsq(scores, cells.load() - cells.mean, rcond=1e-6)[0]
     offset = cells.mean - source.moments.mean[genes] @ mapping
@@ -107,8 +101,8 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     def place(block: ExpressionBlock) -> Array:
         return solve_usage(block.log[:, columns] @ mapping + offset, reference.positions).usage
 
-    return np.concatenate(list(target.map(place)))
+    return target.stack(place)
 
 
 def _totals(expression: Expression, genes: Array) -> Array:
-    return np.concatenate(list(expression.map(lambda block: block.linear[:, genes].sum(axis=1))))
+    return expression.stack(lambda block: block.linear[:, genes].sum(axis=1))

@@ -47,4 +47,4 @@ class UlmMapper(Mapper):
                 r = log @ profiles / np.outer(np.sqrt(np.where(usable, spread, np.nan)), lengths)
                 return t_of_correlation(r, n_genes)
 
-        return np.concatenate(list(target.map(t_values)))
+        return target.stack(t_values)

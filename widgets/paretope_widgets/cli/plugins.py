@@ -13,7 +13,7 @@ def main(options: Namespace) -> int:
         _list()
         return 0
     offers = plugins.offers()
-    chosen = [o for o in offers if options.name in (o.name, f"{o.provider}:{o.name}")]
+    chosen = [o for o in offers if options.name in (o.name, o.full_name)]
     if not chosen:
         raise unknown("plugin", options.name, sorted({offer.name for offer in offers}))
     if options.action == "check":

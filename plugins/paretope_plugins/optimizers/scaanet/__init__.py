@@ -88,7 +88,7 @@ class ScAAnet(Optimizer):
         )
         weights, loss, n_epochs = train(weights, next(readers), next(readers), settings, context)
         state |= weights
-        usage = np.concatenate(list(counts.map(lambda block: self.encode(state, block.raw))))
+        usage = counts.stack(lambda block: self.encode(state, block.raw))
         programs = regressed_programs(counts, usage)
         programs[:, genes] = 0
         state["other_programs"] = programs

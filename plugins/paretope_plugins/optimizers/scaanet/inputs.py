@@ -74,8 +74,7 @@ class Reader:
         return np.array_split(rows, -(-len(rows) // _SHUFFLED_TOGETHER))
 
     def _read(self, rows: Array) -> tuple[sparse.csr_array, Array | None, Array]:
-        blocks = self._counts.subset(np.sort(rows)).map(lambda block: block.raw)
-        block = sparse.vstack(list(blocks), format="csr")
+        block = self._counts.subset(np.sort(rows)).stack(lambda block: block.raw)
         inputs = (
             encoder_inputs(self._state, block).astype(np.float32)
             if "input_loadings" in self._state

@@ -32,7 +32,7 @@ def imitate_linear_fit(
     k = problem.n_archetypes
     rows = np.union1d(context.rng.permutation(problem.counts.n_cells)[:_MAX_CELLS], problem.start)
     sample = problem.counts.subset(rows)
-    block = sparse.vstack(list(sample.map(lambda block: block.raw)), format="csr")
+    block = sample.stack(lambda block: block.raw)
     inputs, counts = encoder_inputs(state, block), block[:, state["genes"]].astype(np.float32)
     # The logarithm gives shallow data an axis of depth, but cell types differ in depth too. So
     # the start is tried with and without that axis, and the counts' likelihood decides.
