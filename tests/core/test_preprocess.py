@@ -167,3 +167,12 @@ def test_harmony_merges_batches():
     pt.preprocess(adata, batch_key="run")
     assert batch_gap() < before / 3
     assert pt.simulate.recovery(pt.fit(adata, 3).usage, adata.obsm["true_usage"]).min() > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+def test_declared_counts_stay_counts_for_later_verbs(counts):
+    counts.X = counts.X / (counts.X.max() / 20)  # fractional and small, so they look like logs
+    counts.var_names = [*counts.var_names[:-1], "gene0"]
+    pt.preprocess(counts, values="counts")
+    pt.fit(counts, 3)
+    assert pt.characterize(counts).wide().shape == (3, 199)

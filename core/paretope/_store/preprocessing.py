@@ -58,9 +58,16 @@ def kept_cells(adata: AnnData) -> Array:
 
 
 def survey_expression(
-    adata: AnnData, context: Context, layer: str | None, values: Values | None
+    adata: AnnData,
+    context: Context,
+    layer: str | None,
+    values: Values | None,
+    looked_like: Values | None = None,
 ) -> tuple[Expression, Survey]:
-    """Return all cells' expression, judged from the values alone unless `values` says."""
+    """Return all cells' expression, judged from the values alone unless `values` says.
+
+    With `looked_like`, `values` holds only while the matrix still looks that way.
+    """
     if layer is not None and layer not in adata.layers:
         raise unknown("layer", layer, filter(None, adata.layers))
     if values not in (None, *get_args(Values)):
@@ -70,7 +77,8 @@ def survey_expression(
         raise InputError("This step needs expression, and the AnnData's X is empty.")
     matrix, first = Matrix.of(source), ~adata.var_names.duplicated()
     survey = Survey.of(matrix, "X" if layer is None else f"the layer {layer!r}")
-    values = values or survey.looks_like
+    if values is None or looked_like not in (None, survey.looks_like):
+        values = survey.looks_like
     if values == "counts" and survey.looks_like == "scaled":
         raise InputError("The matrix has negative values, so it cannot be read as counts.")
     if not first.all():
@@ -104,9 +112,8 @@ def read_expression(adata: AnnData, context: Context, layer: str | None = None) 
     record = preprocessing_record(adata)
     recorded = bool(record) and layer in (None, record["layer"])
     layer = record["layer"] if recorded else layer
-    expression, survey = survey_expression(adata, context, layer, None)
-    if recorded and survey.looks_like == record["looks_like"] != record["values"]:
-        expression, _ = survey_expression(adata, context, layer, record["values"])
+    values, looked_like = (record["values"], record["looks_like"]) if recorded else (None, None)
+    expression, survey = survey_expression(adata, context, layer, values, looked_like)
     if recorded and survey.whole and expression.values == "counts" and SIZE_FACTOR in adata.obs:
         # Recorded factors still hold after genes are dropped; cells added since have none.
         factors = adata.obs[SIZE_FACTOR].to_numpy(np.float64)
