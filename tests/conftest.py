@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import paretope as pt
@@ -44,3 +45,59 @@ def register():
     yield add
     for cls in classes:
         pt.plugins.unregister(cls)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make small data take the paths of large: many blocks, scratch files, compact names."""
+    monkeypatch.setattr("paretope._data.scratch.MAX_IN_MEMORY", 1000)
+    monkeypatch.setattr("paretope._data.transpose._MAX_WAITING", 20_000)
+    monkeypatch.setattr("paretope._data.matrix._BLOCK_ENTRIES", 30_000)
+    monkeypatch.setattr("paretope._read.stores._MAX_PYTHON_NAMES", 100)
+
+
+@pytest.fixture
+def spatial_store(tmp_path):
+    """Make a SpatialData store of 30 square cells, whose table is in another order than they are.
+
+    Cell 7 is the one bright spot of the picture, and its centre is at x = 1,120 and y = -110.
+    """
+    sd = pytest.importorskip("spatialdata")
+    import numpy as np
+    from spatialdata.models import Image2DModel, Labels2DModel, ShapesModel, TableModel
+    from spatialdata.transformations import Affine
+
+    def make(region):
+        ids = np.arange(1, 31)
+        labels = np.kron(ids.reshape(5, 6), np.pad(np.ones((12, 12), int), 4)).astype(np.int32)
+        # Turned by a right angle, stretched and moved.
+        matrix = [[0, 4, 1000], [-2, 0, -90], [0, 0, 1]]
+        placed = lambda: {"slide": Affine(matrix, ("x", "y"), ("x", "y"))}  # noqa: E731
+        picture = (20 + 200 * (labels == 7)).astype(np.uint8)[None]
+        centres = np.column_stack([(ids - 1) % 6, (ids - 1) // 6]) * 20 + 10.0
+        table = pt.simulate.counts(30, 60, 2)
+        table.obs["id"] = np.random.default_rng(0).permutation(ids)
+        table.obs["region"] = pd.Categorical([region] * 30)
+        raster = {"transformations": placed(), "scale_factors": [2], "chunks": 32}
+        store = sd.SpatialData(
+            images={"stain": Image2DModel.parse(picture, dims=("c", "y", "x"), **raster)},
+            labels={
+                "masks": Labels2DModel.parse(
+                    labels, dims=("y", "x"), **raster | {"transformations": placed()}
+                )
+            },
+            shapes={
+                "circles": ShapesModel.parse(
+                    centres, geometry=0, radius=4, index=ids, transformations=placed()
+                )
+            },
+            tables={
+                "table": TableModel.parse(
+                    table, region=region, region_key="region", instance_key="id"
+                )
+            },
+        )
+        store.write(tmp_path / f"{region}.zarr")
+        return tmp_path / f"{region}.zarr"
+
+    return make

@@ -5,16 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from paretope import errors, plugins, simulate, testing
-    from paretope._data.reading import read
+    from paretope._data.images import Image
     from paretope._fitting.estimator import Archetypes
-    from paretope._store.files import replacing, write
-    from paretope._store.fits import Fit, get_fit
+    from paretope._read import read
+    from paretope._read.ome_zarr import read_image
+    from paretope._store.files import locked, replacing
+    from paretope._store.fits import Fit, get_fit, get_placement
+    from paretope._store.placements import Placement, get_keys
     from paretope._store.preprocessing import Preprocessing, get_preprocessing
+    from paretope._store.saving import save
     from paretope._store.tables import Selection, get_ellipsoids, get_findings, get_selection
+    from paretope._store.tissue import Section, get_sections, has_tissue
+    from paretope._store.writing import write
     from paretope._verbs.benchmark import Benchmark, benchmark
     from paretope._verbs.characterize import characterize
     from paretope._verbs.fit import fit
     from paretope._verbs.match import match
+    from paretope._verbs.niches import niches
     from paretope._verbs.preprocess import preprocess
     from paretope._verbs.project import project
     from paretope._verbs.reconstruct import reconstruct
@@ -29,7 +36,10 @@ __all__ = [
     "Benchmark",
     "Findings",
     "Fit",
+    "Image",
+    "Placement",
     "Preprocessing",
+    "Section",
     "Selection",
     "benchmark",
     "characterize",
@@ -38,17 +48,25 @@ __all__ = [
     "get_ellipsoids",
     "get_findings",
     "get_fit",
+    "get_keys",
+    "get_placement",
     "get_preprocessing",
+    "get_sections",
     "get_selection",
     "get_values",
+    "has_tissue",
+    "locked",
     "match",
+    "niches",
     "plugins",
     "preprocess",
     "project",
     "read",
+    "read_image",
     "reconstruct",
     "rename",
     "replacing",
+    "save",
     "select",
     "simulate",
     "testing",
@@ -65,16 +83,23 @@ _MODULES = {
     "widgets": "paretope_widgets",
 }
 _HOMES = {
-    "_data.reading": ["read"],
+    "_data.images": ["Image"],
     "_fitting.estimator": ["Archetypes"],
-    "_store.files": ["replacing", "write"],
-    "_store.fits": ["Fit", "get_fit"],
+    "_read": ["read"],
+    "_read.ome_zarr": ["read_image"],
+    "_store.files": ["locked", "replacing"],
+    "_store.fits": ["Fit", "get_fit", "get_placement"],
+    "_store.placements": ["Placement", "get_keys"],
     "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
+    "_store.saving": ["save"],
     "_store.tables": ["Selection", "get_ellipsoids", "get_findings", "get_selection"],
+    "_store.tissue": ["Section", "get_sections", "has_tissue"],
+    "_store.writing": ["write"],
     "_verbs.benchmark": ["Benchmark", "benchmark"],
     "_verbs.characterize": ["characterize"],
     "_verbs.fit": ["fit"],
     "_verbs.match": ["match"],
+    "_verbs.niches": ["niches"],
     "_verbs.preprocess": ["preprocess"],
     "_verbs.project": ["project"],
     "_verbs.reconstruct": ["reconstruct"],

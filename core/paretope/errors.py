@@ -1,6 +1,10 @@
 """The errors that paretope raises on purpose."""
 
+import warnings
 from collections.abc import Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 _MAX_CHOICES = 30
 
@@ -35,3 +39,11 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
 def install_command(extra: str) -> str:
     """Return how to install one of paretope's extras."""
     return f'pip install ".[{extra}]" in a clone of paretope'
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import a module of an extra, or raise an error that says how to install it."""
+    if find_spec(module.partition(".")[0]) is None:
+        raise ParetopeError(f"{purpose} needs {module}. Install it with: {install_command(extra)}")
+    with warnings.catch_warnings(action="ignore"):  # of their own dependencies' deprecations
+        return import_module(module)

@@ -46,6 +46,7 @@ def counts(
     depth: float = 2500,
     depth_spread: float = 0.3,
     dispersion: float = 0.1,
+    usage: Array | None = None,
     random_state: int = 0,
 ) -> "AnnData":
     """Return raw counts from gene programs mixed by Dirichlet(0.5) usages.
@@ -53,19 +54,52 @@ def counts(
     Each archetype raises a twentieth of the genes by `fold_change`; 1 gives pure noise. Depth is
     log-normal, and counts are negative binomial (Poisson at `dispersion=0`). The truth is in
     `obsm["true_usage"]`, `varm["true_programs"]` and `var["marker_of"]`, which is -1 for others.
+    A given `usage`, cells × archetypes, takes the place of the random one.
     """
     rng = np.random.default_rng(random_state)
     marker_of = rng.permutation(n_genes) % max(20, n_archetypes)
     marker_of[marker_of >= n_archetypes] = -1
     raised = marker_of == np.arange(n_archetypes)[:, None]
     programs = _shares(rng.lognormal(0, 1, n_genes) * np.where(raised, fold_change, 1))
-    usage = rng.dirichlet(np.full(n_archetypes, 0.5), n_cells)
-    depths = rng.lognormal(np.log(depth), depth_spread, (n_cells, 1))
+    truth = rng.dirichlet(np.full(n_archetypes, 0.5), n_cells) if usage is None else usage
+    depths = rng.lognormal(np.log(depth), depth_spread, (len(truth), 1))
 
     def draw(rows: Array) -> Array:
-        return _negative_binomial(usage[rows] * depths[rows] @ programs, dispersion, rng)
+        return _negative_binomial(truth[rows] * depths[rows] @ programs, dispersion, rng)
 
-    return _assemble(draw, usage, programs, marker_of=marker_of)
+    return _assemble(draw, truth, programs, marker_of=marker_of)
+
+
+def tissue(
+    n_cells: int = 4000, n_genes: int = 1000, n_archetypes: int = 4, *, random_state: int = 0
+) -> "AnnData":
+    """Return a section with a picture, in which each archetype has patches of its own.
+
+    Its genes and programs are those of `counts` with the same seed. `obs["region"]` is the true
+    dominant archetype, and the positions and picture are stored as for Visium.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    rng, side, step = np.random.default_rng([random_state, 1]), 400, 10
+    fields = gaussian_filter(rng.normal(size=(n_archetypes, side, side)), (0, 22, 22))
+    fields = np.exp(2 * fields / fields.std())
+    fields /= fields.sum(axis=0)
+    # A sunflower's spiral fills a disc evenly.
+    turns, radius = np.arange(n_cells) + 0.5, 0.46 * side
+    places = radius * np.sqrt(turns / n_cells) * np.exp(1j * turns * np.pi * (3 - np.sqrt(5)))
+    x, y = places.real + side / 2, places.imag + side / 2
+    usage = fields[:, y.astype(int), x.astype(int)].T
+    adata = counts(n_cells, n_genes, n_archetypes, usage=usage, random_state=random_state)
+    adata.obs["region"] = np.array([f"region {k + 1}" for k in usage.argmax(axis=1)], object)
+    adata.obs["region"] = adata.obs["region"].astype("category")
+    adata.obsm["spatial"] = step * np.column_stack([x, y])
+    inside = np.hypot(*(np.indices((side, side)) - side / 2)) < 1.03 * radius
+    stain = gaussian_filter(inside * (0.3 + 0.6 * fields[0]) * rng.gamma(8, 1 / 8, inside.shape), 1)
+    picture = (245 * np.exp(-stain[..., None] * [0.45, 1.2, 0.5])).astype(np.uint8)
+    diameter = 1.4 * step * radius / np.sqrt(n_cells)
+    factors = {"tissue_hires_scalef": 1 / step, "spot_diameter_fullres": diameter}
+    adata.uns["spatial"] = {"simulated": {"images": {"hires": picture}, "scalefactors": factors}}
+    return adata
 
 
 def scaanet(

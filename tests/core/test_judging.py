@@ -110,7 +110,7 @@ def test_matching_undoes_a_permutation(embedded, by):
     fit, order = pt.fit(embedded(CELLS), 3), [2, 0, 1]
     other = replace(
         fit,
-        usage=fit.usage[::-1, order],
+        _values=fit.usage[::-1, order],
         positions=fit.positions[order],
         obs_names=fit.obs_names[::-1],
     )

@@ -180,7 +180,7 @@ def test_a_failed_write_keeps_the_earlier_store(fitted, tmp_path):
     with pytest.raises(Exception, match="object"):
         pt.write(fitted, tmp_path / "cells.zarr", overwrite=True)
     assert pt.get_fit(pt.read(tmp_path / "cells.zarr")).n_archetypes == 3
-    assert [path.name for path in tmp_path.iterdir()] == ["cells.zarr"]
+    assert not list(tmp_path.glob("*.partial"))
 
 
 @pytest.mark.parametrize("name", ["cells.h5ad", "cells.h5", "cells.npy", "cells.pdf", "cells.zarr"])

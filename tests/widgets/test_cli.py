@@ -99,24 +99,23 @@ def test_the_input_is_never_replaced(run, tmp_path):
 
 
 def test_a_full_disk_keeps_the_earlier_results(run, tmp_path, monkeypatch, capsys):
-    def fill_disk(adata, path):
-        path.mkdir()
+    def fill_disk(path):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     assert run("-k", "2") == 0
     before = contents(tmp_path)
-    monkeypatch.setattr(ad.AnnData, "write_zarr", fill_disk)
+    monkeypatch.setattr("zarr.consolidate_metadata", fill_disk)
     assert run("-k", "3", "--overwrite") == 1
     assert "No space left" in capsys.readouterr().err
     assert contents(tmp_path) == before
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", ["zarr.consolidate_metadata", "pathlib.Path.replace"])
+@pytest.mark.parametrize("moment", ["zarr.consolidate_metadata", "paretope._store.files._swapped"])
 def test_a_kill_while_writing_keeps_the_earlier_result(run, moment):
     assert run("-k", "2") == 0
     code = (
-        "import os, pathlib, zarr; from paretope_widgets.cli import main;"
+        "import os, zarr, paretope._store.files; from paretope_widgets.cli import main;"
         f"real = {moment};"
         f"{moment} = lambda *a, **k: os.kill(os.getpid(), 9) if 'result.zarr' in str(a[0]) else "
         "real(*a, **k);"

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from paretope._data.columns import Strip, map_columns
+from paretope._data.blocks import Visit
 from paretope._data.matrix import Matrix
+from paretope._data.scratch import joined
 from paretope._data.survey import Values
+from paretope._data.transpose import Columns, Strip
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
 
@@ -38,13 +41,17 @@ class ExpressionBlock:
         data = np.expm1(self.raw.data) if self.logged else self.raw.data
         if self.size_factors is not None:
             factors = np.maximum(self.size_factors, np.finfo(float).tiny)
-            data = data / np.repeat(factors, np.diff(self.raw.indptr))
+            data = _divided(data, self.raw.indptr, factors)
         return self._like_raw(data)
 
     @property
     def log(self) -> sparse.csr_array:
         """The logarithm of 1 + `linear`, or the stored values where they need no normalising."""
-        return self.raw if self.size_factors is None else self._like_raw(np.log1p(self.linear.data))
+        if self.size_factors is None:
+            return self.raw
+        values = self.linear
+        np.log1p(values.data, out=values.data)
+        return values
 
     def _like_raw(self, data: Array) -> sparse.csr_array:
         return sparse.csr_array((data, self.raw.indices, self.raw.indptr), shape=self.raw.shape)
@@ -59,7 +66,11 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Expression:
-    """A read-only cells × genes matrix."""
+    """A read-only cells × genes matrix.
+
+    `stack` and `sum` may run their function on dask workers, so it must only return values. Their
+    further arguments are arrays with a row a cell, of which it gets the block's part.
+    """
 
     matrix: Matrix
     genes: "pd.Index"
@@ -84,7 +95,12 @@ class Expression:
     @property
     def n_cells(self) -> int:
         """The number of cells."""
-        return len(self.matrix.rows)
+        return self.matrix.n_rows
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether the matrix may be larger than memory."""
+        return self.matrix.blocks.source.on_disk
 
     @property
     def spellings(self) -> list["pd.Index"]:
@@ -93,11 +109,23 @@ class Expression:
 
     def subset(self, rows: Array) -> "Expression":
         """Return the given cells, which must ascend."""
+        if len(rows) == self.n_cells:
+            return self
         return replace(
             self,
             matrix=self.matrix.subset(rows),
             size_factors=self.size_factors[rows],
             depth=self.depth[rows],
+        )
+
+    def of_genes(self, columns: Array) -> "Expression":
+        """Return the given distinct genes, in that order, with the size factors of all genes."""
+        return replace(
+            self,
+            matrix=self.matrix.of_columns(columns),
+            genes=self.genes[columns],
+            symbols=None if self.symbols is None else self.symbols[columns],
+            variable=None if self.variable is None else self.variable[columns],
         )
 
     def steadied(self) -> "Expression":
@@ -116,40 +144,50 @@ class Expression:
         return replace(self, size_factors=factors, depth=depth)
 
     def map(self, function: Callable[[ExpressionBlock], Result]) -> Iterator[Result]:
-        """Yield `function` of each block, in order. Blocks run on several threads."""
-        rescales = self.values == "counts" or not np.isin(self.size_factors, (0, 1)).all()
+        """Yield `function` of each block, in order. Blocks run on this process's threads."""
+        return self.matrix.blocks.here(*self._visiting(function, ()))
 
-        def visit(span: slice) -> Result:
-            self.context.check()
-            factors = self.size_factors[span] if rescales else None
-            return function(
-                ExpressionBlock(span, self.matrix.read(span), factors, self.values != "counts")
-            )
-
-        return self.matrix.stream(visit)
-
-    def stack(self, function: Callable[[ExpressionBlock], Any]) -> Any:
+    def stack(self, function: Callable[..., Any], *per_cell: Array) -> Any:
         """Return the rows that `function` gives for each block as one array, or one CSR matrix."""
-        parts = list(self.map(function))
-        return (
-            sparse.vstack(parts, format="csr")
-            if sparse.issparse(parts[0])
-            else np.concatenate(parts)
-        )
+        parts = self.matrix.blocks.anywhere(*self._visiting(function, per_cell))
+        first = next(parts)
+        if sparse.issparse(first):
+            return sparse.vstack([first, *parts], format="csr")
+        return joined(chain([first], parts), self.n_cells, spill=self.on_disk)
 
-    def sum(self, function: Callable[[ExpressionBlock], Array]) -> Array:
-        """Return the sum of `function` over the blocks."""
-        return reduce(np.add, self.map(function))
+    def sum(
+        self,
+        function: Callable[..., Any],
+        *per_cell: Array,
+        add: Callable[[Any, Any], Array] | None = None,
+    ) -> Array:
+        """Return the sum of `function` over the blocks.
+
+        `add(total, result)` may add in a way of its own; the first `total` is None.
+        """
+        return self.matrix.blocks.sum(*self._visiting(function, per_cell), add)
 
     def map_genes(
         self, function: Callable[[int, Array, Array], Result], *, raw: bool = False
     ) -> list[Result]:
         """Return `function(gene, rows, values)` for each gene's non-zero log or raw values.
 
-        This holds the matrix by column, in six bytes an entry, and runs on several threads.
+        This holds the matrix by column, in six bytes an entry; on disk, if the matrix is there.
         """
-        strips = self.map(lambda block: Strip(block.raw if raw else block.log))
-        return map_columns(strips, function, self.context.check)
+        visiting = self._visiting(lambda block: Strip.of(block.raw if raw else block.log), ())
+        columns = Columns(self.matrix.blocks.anywhere(*visiting), spill=self.on_disk)
+        return columns.map(function, self.context.check)
+
+    def _visiting(
+        self, function: Callable[..., Any], per_cell: tuple[Array, ...]
+    ) -> tuple[Visit, list[Array], Callable[[], None]]:
+        logged = self.values != "counts"
+        rescales = not (logged and np.isin(self.size_factors, (0, 1)).all())
+
+        def visit(rows: slice, raw: sparse.csr_array, factors: Array, *own: Array) -> Any:
+            return function(ExpressionBlock(rows, raw, factors if rescales else None, logged), *own)
+
+        return self.matrix.visiting(visit), [self.size_factors, *per_cell], self.context.check
 
     @cached_property
     def moments(self) -> Moments:
@@ -161,12 +199,22 @@ class Expression:
 
         def visit(block: ExpressionBlock) -> Array:
             values = read(block)
-            return _column_sums(values.data, values.indices, len(self.genes))
+            return _column_sums(values.data, values.indices, values.shape[1])
 
         mean, square = self.sum(visit).T / self.n_cells
         variance = square - mean**2
         variance[variance < 1e-13 * square] = 0  # rounding is all that a constant leaves
         return Moments(mean, np.sqrt(variance * self.n_cells / max(self.n_cells - 1, 1)))
+
+
+@kernel
+def _divided(data: Array, indptr: Array, factors: Array) -> Array:
+    out = np.empty_like(data)
+    for row in range(len(factors)):
+        own, quotients = data[indptr[row] : indptr[row + 1]], out[indptr[row] : indptr[row + 1]]
+        for entry in range(len(own)):
+            quotients[entry] = own[entry] / factors[row]
+    return out
 
 
 @kernel

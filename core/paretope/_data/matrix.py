@@ -1,83 +1,102 @@
 """Rows of a cells × genes matrix as CSR blocks, wherever and however the matrix is stored."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from paretope._data.blocks import Blocks, Visit
+from paretope._data.source import Source
+from paretope._data.transpose import by_rows
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
-from paretope.toolkit.threads import N_THREADS, parallel_map
-
-Result = TypeVar("Result")
 
 _BLOCK_ENTRIES = 1 << 23  # a block is small even if it is dense
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """Some rows of `source`. Columns with the same entry in `merged` are summed."""
+    """Some rows of a matrix. `places` gives each stored column's place, or -1 to leave it out.
 
-    source: Any
-    rows: Array
-    merged: Array | None = None
+    Columns with one place are summed.
+    """
+
+    blocks: Blocks
+    places: Array
 
     @classmethod
-    def of(cls, source: Any) -> "Matrix":
+    def of(cls, array: Any) -> "Matrix":
         """Wrap a dense, sparse, on-disk or dask matrix."""
-        if getattr(source, "format", "csr") != "csr":  # each slice of rows would scan every column
-            source = sparse.csr_array(source if sparse.issparse(source) else source.to_memory())
-        return cls(source, np.arange(source.shape[0]))
+        if getattr(array, "format", "csr") != "csr":  # each slice of rows would scan every column
+            array = sparse.csr_array(array) if sparse.issparse(array) else by_rows(array)
+        size = int(np.clip(_BLOCK_ENTRIES // array.shape[1], 64, 8192))
+        return cls(Blocks(Source.of(array), size), np.arange(array.shape[1]))
 
     @property
-    def n_columns(self) -> int:
-        """The number of columns after merging."""
-        return int(self.source.shape[1] if self.merged is None else self.merged.max() + 1)
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.blocks.source.shape[0]
 
-    def subset(self, rows: Array) -> "Matrix":
+    def subset(self, rows: Array | slice) -> "Matrix":
         """Return the given rows, which must ascend."""
-        return replace(self, rows=self.rows[rows])
+        return replace(self, blocks=Blocks(self.blocks.source.part(rows), self.blocks.size))
 
-    def spans(self) -> list[slice]:
-        """Return the blocks' places. They depend only on the shape."""
-        size, n_rows = int(np.clip(_BLOCK_ENTRIES // self.n_columns, 64, 8192)), len(self.rows)
-        return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    def of_columns(self, columns: Array) -> "Matrix":
+        """Return the given distinct columns, in that order."""
+        new = np.full(self.places.max() + 2, -1)
+        new[columns] = np.arange(len(columns))
+        return replace(self, places=new[self.places])
 
-    def read(self, span: slice) -> sparse.csr_array:
-        """Return a float64 copy of one block, with sorted columns."""
-        rows = self.rows[span]
-        consecutive = rows[-1] - rows[0] + 1 == len(rows)
-        block = self.source[int(rows[0]) : int(rows[-1]) + 1] if consecutive else self.source[rows]
-        if hasattr(block, "compute"):
-            block = block.compute()
-        if sparse.issparse(block):
-            block = sparse.csr_array(block)
-            data, indices, indptr = block.data.astype(np.float64), block.indices, block.indptr
-        else:
-            data, indices, indptr = _nonzeros(np.array(block, dtype=np.float64, order="C"))
-        indices = indices if self.merged is None else self.merged[indices]
-        arrays = data, indices.astype(np.int32), indptr.astype(np.int32)
-        block = sparse.csr_array(arrays, shape=(len(rows), self.n_columns))
-        block.sum_duplicates()
-        return block
+    def visiting(self, function: Callable[..., Any]) -> Visit:
+        """Return a visit of `blocks` that gives `function` float64 CSR, with sorted columns."""
+        return partial(_visit, function, self.places.astype(np.int32))
 
-    def stream(self, function: Callable[[slice], Result]) -> Iterator[Result]:
-        """Yield `function` of each span in order, with only a few results alive at once."""
-        spans, wave = self.spans(), 4 * N_THREADS
-        for start in range(0, len(spans), wave):
-            yield from parallel_map(function, spans[start : start + wave])
+
+def _visit(function: Callable[..., Any], places: Array, rows: slice, values: Any, *own: Any) -> Any:
+    def floats(array: Any) -> Array:
+        return np.require(
+            array, np.float32 if array.dtype == np.float32 else np.float64, ("C", "W")
+        )
+
+    if sparse.issparse(values):
+        values = values.tocsr()
+        indices, indptr = (
+            np.require(a, np.int32, ("C", "W")) for a in (values.indices, values.indptr)
+        )
+        arrays = _from_sparse(floats(values.data), indices, indptr, places)
+    else:
+        arrays = _from_dense(floats(np.asarray(values)), places)
+    block = sparse.csr_array(arrays, shape=(values.shape[0], int(places.max()) + 1))
+    block.sum_duplicates()
+    return function(rows, block, *own)
 
 
 @kernel
-def _nonzeros(dense: Array) -> tuple[Array, Array, Array]:
+def _from_sparse(
+    values: Array, columns: Array, starts: Array, places: Array
+) -> tuple[Array, Array, Array]:
+    data, indices = np.empty(len(values) + 1), np.empty(len(values) + 1, np.int32)
+    indptr, count = np.zeros(len(starts), np.int32), np.uintp(0)
+    for row in range(len(starts) - 1):
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            place = places[min(np.uintp(columns[entry]), np.uintp(len(places) - 1))]
+            data[count], indices[count] = values[entry], place
+            count += np.uintp(place >= 0)
+        indptr[row + 1] = count
+    return data[:count], indices[:count], indptr
+
+
+@kernel
+def _from_dense(dense: Array, places: Array) -> tuple[Array, Array, Array]:
     # scipy converts through COO, which would dominate every pass over dense data.
     data, indices = np.empty(dense.size + 1), np.empty(dense.size + 1, np.int32)
-    indptr, count = np.zeros(len(dense) + 1, np.int32), 0
+    indptr, count = np.zeros(len(dense) + 1, np.int32), np.uintp(0)
     for row in range(len(dense)):
         for column in range(dense.shape[1]):
-            data[count], indices[count] = dense[row, column], column
-            count += dense[row, column] != 0
+            data[count], indices[count] = dense[row, column], places[column]
+            count += np.uintp((dense[row, column] != 0) & (places[column] >= 0))
         indptr[row + 1] = count
     return data[:count], indices[:count], indptr

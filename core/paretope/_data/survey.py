@@ -1,5 +1,6 @@
 """One pass that tells what a matrix holds, so that it is never normalised twice."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,18 +26,16 @@ class Survey:
     looks_like: Values
 
     @classmethod
-    def of(cls, matrix: Matrix, source: str) -> "Survey":
+    def of(cls, matrix: Matrix, source: str, check: Callable[[], None]) -> "Survey":
         """Read the matrix once. Missing values are refused."""
-
-        def visit(span: slice) -> Array:
-            block = matrix.read(span)
-            return _describe_rows(block.data, block.indptr)
-
-        totals, detected, fractions, lowest, highest = np.concatenate(list(matrix.stream(visit))).T
+        visit = matrix.visiting(lambda _, block: _describe_rows(block.data, block.indptr))
+        parts = list(matrix.blocks.anywhere(visit, check=check))
+        totals, detected, extremes = (np.concatenate(part) for part in zip(*parts, strict=True))
+        fractions, lowest, highest = extremes.T
         if not (finite := np.isfinite(totals)).all():
             raise InputError(
                 f"{np.count_nonzero(~finite):,} of {len(totals):,} cells have NaN or infinity in "
-                f"{source}; the first is row {matrix.rows[finite.argmin()]}. Remove or fill them."
+                f"{source}; the first is row {finite.argmin()}. Remove or fill them."
             )
         whole, filled = not fractions.any(), totals[detected > 0]
         equal_sums = len(filled) > 2 and np.ptp(filled) < 1e-4 * filled.max()
@@ -50,15 +49,18 @@ class Survey:
 
 
 @kernel
-def _describe_rows(data: Array, indptr: Array) -> Array:
-    rows = np.empty((len(indptr) - 1, 5))
-    for row in range(len(rows)):
-        total = detected = fractions = lowest = highest = 0.0
+def _describe_rows(data: Array, indptr: Array) -> tuple[Array, Array, Array]:
+    totals, detected = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
+    fractions, lowest, highest = 0, 0.0, 0.0
+    for row in range(len(totals)):
+        total, count = 0.0, 0
         for value in data[indptr[row] : indptr[row + 1]]:
             total += value
-            detected += value != 0
+            count += value != 0
             fractions += value != np.floor(value)
-            lowest, highest = min(lowest, value), max(highest, value)
-        rows[row, 0], rows[row, 1], rows[row, 2] = total, detected, fractions
-        rows[row, 3], rows[row, 4] = lowest, highest
-    return rows
+            if value < lowest or value > highest:
+                lowest, highest = min(lowest, value), max(highest, value)
+        totals[row], detected[row] = total, count
+    extremes = np.empty((1, 3))
+    extremes[0, 0], extremes[0, 1], extremes[0, 2] = fractions, lowest, highest
+    return totals, detected, extremes

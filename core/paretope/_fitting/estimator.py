@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,22 +9,23 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from paretope._data.cells import Cells
+from paretope._data.source import is_dask
 from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
 from paretope._fitting.solve import solve
 from paretope._types import Array
 from paretope.errors import InputError
-from paretope.plugins import Context, Coreset, Initializer, Optimizer
+from paretope.plugins import Context, Coreset, Initializer, Model, Optimizer
 from paretope.plugins._context import Seed
 from paretope.toolkit.usage import solve_usage
 
 
 class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Archetypal analysis of an array. The parameters are those of `paretope.fit`.
+    """Archetypal analysis of a numpy, zarr or dask array, with `paretope.fit`'s parameters.
 
     Attributes:
         archetypes_: K × D positions.
-        usage_: The training cells' usages, cells × K.
+        usage_: The training cells' usages, cells × K. For a dask array, a lazy dask array.
         support_: The training rows that each archetype is a mixture of, or None.
         rss_: The weighted residual sum of squares.
         r2_: One minus `rss_` over the sum of squares about the mean.
@@ -60,7 +62,8 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             raise InputError("This optimizer reads counts. Call paretope.fit on an AnnData.")
         cells = self._cells(X, sample_weight, reset=True)
         model = solve(cells, k, recipe, Context.seeded(self.random_state))
-        self.archetypes_, self.usage_, self.support_ = model.positions, model.usage, model.support
+        self.archetypes_, self.support_ = model.positions, model.support
+        self.usage_ = self.transform(X) if is_dask(X) and model.own_usage is None else model.usage
         self.rss_, self.r2_ = model.rss, model.r2
         self._n_features_out = k
         return self
@@ -75,8 +78,13 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Return each row's usages: the mixture of archetypes nearest to it."""
         check_is_fitted(self)
         cells = self._cells(X, None, reset=False)
-        cells.require_finite()
-        return solve_usage(cells, self.archetypes_).usage
+        if is_dask(X):
+            chunked: Any = X
+            whole_rows = chunked.rechunk({1: -1})
+            chunks = whole_rows.chunks[0], (len(self.archetypes_),)
+            usage = partial(_usage, self.archetypes_)
+            return whole_rows.map_blocks(usage, chunks=chunks, meta=np.empty((0, 0)))
+        return _usage(self.archetypes_, cells)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the points that usages stand for."""
@@ -87,15 +95,17 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Return the R² of `X` under the fitted archetypes."""
         check_is_fitted(self)
         cells = self._cells(X, sample_weight, reset=False)
-        return cells.r2(cells.weighted_sum(solve_usage(cells, self.archetypes_).residuals))
+        return Model(cells, self.archetypes_).r2
 
     def _cells(self, X: ArrayLike, sample_weight: ArrayLike | None, *, reset: bool) -> Cells:
         floats: Any = [np.float64, np.float32]
-        values = validate_data(
-            self, X, reset=reset, dtype=floats, order="C", ensure_all_finite=False
-        )
+        lazy = is_dask(X) or hasattr(X, "chunks")  # scikit-learn would load it whole
+        if lazy and np.ndim(X) != 2:
+            raise InputError(f"Expected cells × dimensions; got the shape {np.shape(X)}.")
+        options = {} if lazy else {"dtype": floats, "order": "C", "ensure_all_finite": False}
+        values = Cells(validate_data(self, X, reset=reset, skip_check_array=lazy, **options)).kept()
         if sample_weight is None:
-            return Cells(values)
+            return values
         weights = np.asarray(sample_weight, dtype=np.float64)
         if weights.shape != (len(values),):
             raise InputError(f"sample_weight has shape {weights.shape}; expected {(len(values),)}.")
@@ -103,4 +113,10 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             raise InputError(
                 "Each sample_weight must be finite and not negative, and not all zero."
             )
-        return Cells(values, weights)
+        return values.reweighted(weights)
+
+
+def _usage(positions: Array, values: Cells | Array) -> Array:
+    cells = values if isinstance(values, Cells) else Cells(values)
+    cells.require_finite()
+    return solve_usage(cells, positions).usage

@@ -9,6 +9,7 @@ import pandas as pd
 from paretope._data.cells import Cells
 from paretope._types import Array
 from paretope.plugins import Model
+from paretope.toolkit.jit import kernel
 from paretope.toolkit.usage import isolation
 
 Flag = tuple[int | None, str, str]  # the archetype, the kind of flag, and the message
@@ -38,7 +39,8 @@ def geometry_flags(model: Model, cells: Cells) -> Iterator[Flag]:
     close = 1e-4 * cells.total / len(cells)  # a hundredth of the cells' radius, squared
     gaps = np.square(positions[:, None] - positions).sum(axis=2)
     np.fill_diagonal(gaps, np.inf)
-    highest, n_major = usage.max(axis=0), np.count_nonzero(usage > 0.5, axis=0)
+    parts = np.array(Cells(usage).map(lambda block: _extent(block.values)))
+    highest, n_major = parts[:, 0].max(axis=0), parts[:, 1].sum(axis=0)
     for k, distance in enumerate(isolation(positions)):
         if gaps[k].min() < close:
             yield k, "duplicate", "lies on another archetype. Fit fewer."
@@ -51,6 +53,17 @@ def geometry_flags(model: Model, cells: Cells) -> Iterator[Flag]:
                 "outlier",
                 f"rests on {some}. Check for debris or doublets, or fit with robust='bisquare'.",
             )
+
+
+@kernel
+def _extent(usage: Array) -> Array:
+    """Return each archetype's highest usage, and how many cells use it by more than half."""
+    extent = np.zeros((2, usage.shape[1]))
+    for cell in range(len(usage)):
+        for k in range(usage.shape[1]):
+            extent[0, k] = max(extent[0, k], usage[cell, k])
+            extent[1, k] += usage[cell, k] > 0.5
+    return extent
 
 
 def sample_flags(usage: Array, samples: pd.Series) -> Iterator[Flag]:

@@ -31,10 +31,7 @@ def fit_robustly(cells: Cells, kind: Robust, refit: Callable[[Cells], Model]) ->
         before, factors = factors, _factors(lengths / max(_median(lengths, cells), floor), kind)
         if np.abs(factors - before).max() < 0.02:
             break
-    rss = cells.weighted_sum(model.residuals)
-    return replace(
-        model, rss=rss, r2=cells.r2(rss), metrics={**model.metrics, "robust_r2": model.r2}
-    )
+    return replace(model, cells=cells, metrics={**model.metrics, "robust_r2": model.r2})
 
 
 def _median(lengths: Array, cells: Cells) -> float:

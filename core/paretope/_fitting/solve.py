@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from paretope._data.cells import Block, Cells
+from paretope._data.cells import Cells
 from paretope._fitting.checks import check_solution, checked_sample, checked_start
 from paretope._fitting.recipe import Recipe
 from paretope._fitting.robust import fit_robustly
@@ -14,7 +14,6 @@ from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.plugins import Context, Model, Problem, Solution
 from paretope.plugins._registry import blame
-from paretope.toolkit.usage import solve_usage
 
 if TYPE_CHECKING:
     from paretope._data.expression import Expression
@@ -44,6 +43,8 @@ def solve(
             return solve(weighted, k, plain, same_draws, counts)
 
         return fit_robustly(cells, recipe.robust, refit)
+    if recipe.n_restarts == 1:
+        return _attempt(cells, k, recipe, context, counts)
     attempts = (_attempt(cells, k, recipe, context, counts) for _ in range(recipe.n_restarts))
     return min(attempts, key=lambda model: model.metrics.get("reconstruction_loss", model.rss))
 
@@ -124,22 +125,11 @@ def _complete(solution: Solution, cells: Cells, counts: Counts | None) -> Model:
     # An optimizer's state refers to its own order of archetypes, so the order is kept with it.
     order = np.lexsort(_rounded(positions, cells).T[::-1])
     positions = positions[order].astype(np.float64)
-    if solution.usage is None:
-        usage, residuals = solve_usage(cells, positions)
-    else:
-        usage = solution.usage[:, order].astype(np.float64)
-
-        def misfit(block: Block) -> Array:
-            return np.sum((block.values - usage[block.rows] @ positions) ** 2, axis=1)
-
-        residuals = np.concatenate(cells.map(misfit))
-    rss, support = cells.weighted_sum(residuals), solution.support
+    support = solution.support
     return Model(
+        cells,
         positions,
-        usage,
-        residuals,
-        rss,
-        cells.r2(rss),
+        None if solution.usage is None else solution.usage[:, order].astype(np.float64),
         support=support and support._replace(archetypes=np.argsort(order)[support.archetypes]),
         programs=None if solution.programs is None else solution.programs[order],
         state={**solution.state, "order": order} if solution.state else {},
@@ -149,5 +139,5 @@ def _complete(solution: Solution, cells: Cells, counts: Counts | None) -> Model:
 
 def _rounded(positions: Array, cells: Cells) -> Array:
     """Round positions enough that a constant column or a tie does not decide their order."""
-    radius = np.sqrt(cells.total / cells.weights.sum()) or 1.0
+    radius = np.sqrt(cells.total / cells.total_weight) or 1.0
     return np.round((positions - cells.mean) / radius, 6)

@@ -1,12 +1,10 @@
 """Batch correction with Harmony."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pandas as pd
 
 from paretope._types import Array
-from paretope.errors import InputError, ParetopeError, install_command, unknown
+from paretope.errors import InputError, import_extra, unknown
 from paretope.plugins import Context
 
 
@@ -24,10 +22,7 @@ def batch_codes(obs: pd.DataFrame, batch_key: str) -> Array:
             f"{batch_key!r} has {len(batches):,} values for {len(obs):,} cells, so it is "
             "not a batch."
         )
-    if find_spec("harmonypy") is None:
-        raise ParetopeError(
-            f"batch_key needs harmonypy. Install it with: {install_command('harmony')}"
-        )
+    import_extra("harmonypy", "harmony", "batch_key")
     return codes
 
 

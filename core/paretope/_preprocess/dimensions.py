@@ -39,7 +39,7 @@ def shuffled_pca(
         expression = expression.subset(np.sort(rows))
     strata = depth_strata(expression.depth if rule == "leading" else np.ones(expression.n_cells))
     order = np.argsort(strata, kind="stable")
-    values = expression.stack(lambda block: block.log[:, genes])
+    values = expression.of_genes(genes).stack(lambda block: block.log)
     values = values[order]
     values.data /= scale[values.indices]
     strata, bounds = strata[order], np.append(0, np.cumsum(np.bincount(strata)))
@@ -47,8 +47,7 @@ def shuffled_pca(
     between = _between_strata(values, strata)
 
     def spectrum(matrix: sparse.csr_array, removed: Array) -> Array:
-        products = np.zeros_like(removed)
-        add_products(matrix, products)
+        products = add_products(None, matrix)
         mirror(products)
         products -= removed
         scatter = leading_components(products.astype(np.float32), n_components, tolerance=1e-3)

@@ -15,6 +15,7 @@ from paretope.errors import InputError
 
 FORMAT_VERSION = 1
 DOMINANT, SUPPORT, FINGERPRINT = "_dominant", "_support", "_fingerprint"  # suffixes of a key
+NICHE = "_neighbourhoods"
 _VERSION_KEY = "paretope_format"
 
 
@@ -33,7 +34,12 @@ def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
             f"Expected an AnnData; got {type(adata).__name__}. Open a file with paretope.read, "
             "or fit an array with paretope.Archetypes."
         )
+    for part in ("obs", "var"):
+        if hasattr(table := getattr(adata, part), "to_memory"):  # from anndata's `read_lazy`
+            setattr(adata, part, table.to_memory())
     entry = adata.uns.get(key)
+    if is_entry(entry) and _has_lazy_parts(entry):
+        entry = adata.uns[key] = _loaded(entry)
     if not is_entry(entry):
         return {}
     if entry[_VERSION_KEY] > FORMAT_VERSION:
@@ -42,6 +48,19 @@ def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade paretope."
         )
     return dict(entry)
+
+
+def _has_lazy_parts(value: Any) -> bool:
+    if hasattr(value, "compute") or hasattr(value, "to_memory"):
+        return True
+    return isinstance(value, Mapping) and any(map(_has_lazy_parts, value.values()))
+
+
+def _loaded(value: Any) -> Any:
+    for method in ("to_memory", "compute"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return {k: _loaded(v) for k, v in value.items()} if isinstance(value, Mapping) else value
 
 
 def write_entry(adata: AnnData, key: str, entry: Mapping[str, Any]) -> None:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,7 +12,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from paretope._data.cells import Cells
+from paretope._data.cells import BLOCK_ROWS, Block, Cells
+from paretope._data.scratch import is_mapped, joined, release
+from paretope._data.source import Source
 from paretope._store.entries import (
     DOMINANT,
     FINGERPRINT,
@@ -25,52 +28,69 @@ from paretope._store.entries import (
     with_archetypes,
     write_entry,
 )
+from paretope._store.placements import Placement, dominant, get_keys, read_projection
 from paretope._store.space import Space
 from paretope._types import Array, read_only
-from paretope.errors import InputError
+from paretope.errors import InputError, unknown
 from paretope.plugins import Model, hooks
 from paretope.toolkit.matching import archetype_names
+from paretope.toolkit.sampling import highest
 
 
 @dataclass(frozen=True, repr=False)
-class Fit:
+class Fit(Placement):
     """Archetypes, and the usages of an AnnData's cells. Its arrays are read-only."""
 
-    key: str
-    names: tuple[str, ...]
     obs_names: pd.Index
     positions: Array
     """K × D, in the embedding."""
-    usage: Array
-    """Cells × K. Cells left out of the fit have NaN."""
-    embedding: Array
-    """Cells × D: the dimensions that were fitted."""
+    cells: Cells
+    """The dimensions that were fitted, to be read block by block."""
     rss: float
     r2: float
     flags: pd.DataFrame
     """Reasons for doubt: `archetype` (missing where it is the whole fit), `flag`, `message`."""
-    record: Mapping[str, Any]
-    """The parameters, plugins and versions, and the optimizer's `metrics`."""
-    support: sparse.csr_matrix | None = None
-    """Cells × K: the shares of the cells that each archetype is a mixture of."""
-    programs: Array | None = None
+    traits: pd.DataFrame | None
+    """Archetypes × columns in their own units, for a table of traits or for niches."""
+    programs: Array | None
     """K × genes, where the optimizer has them."""
-    state: Mapping[str, Array] = field(default_factory=dict)
+    state: Mapping[str, Array]
+    _support: Any
 
     @property
-    def n_archetypes(self) -> int:
-        """K."""
-        return len(self.names)
+    def usage(self) -> Array:
+        """Cells × K. Cells left out of the fit have NaN."""
+        return self.values
+
+    @cached_property
+    def embedding(self) -> Array:
+        """Cells × D: the dimensions that were fitted."""
+        return self.cells.load()
+
+    @cached_property
+    def support(self) -> sparse.csr_matrix | None:
+        """Cells × K: the shares of the cells that each archetype is a mixture of."""
+        if self._support is None:
+            return None
+        return sparse.csr_matrix(Source.of(self._support).read(), copy=True)
 
     @property
-    def rows(self) -> Array:
-        """The rows of the cells that were fitted."""
-        return np.flatnonzero(~np.isnan(self.usage[:, 0]))
+    def unit(self) -> str:
+        """What was fitted, in the plural."""
+        if "niches" in self.record:
+            return "neighbourhoods"
+        return "cells" if self.traits is None else "rows"
 
-    @property
-    def dominant(self) -> pd.Categorical:
-        """Each cell's most used archetype."""
-        return _dominant(self.usage, self.names)
+    def nearest(self, n: int = 3) -> pd.DataFrame:
+        """Return the `n` cells or rows closest to each archetype: their `name` and `distance`."""
+        rows, tables = self.rows, []
+        cells = self.cells if len(rows) == len(self.cells) else self.cells.subset(rows)
+        for name, point in zip(self.names, self.positions, strict=True):
+            best = highest(cells, partial(_closeness, point), n)[::-1]
+            distances = np.linalg.norm(cells.take(best) - point, axis=1)
+            labels = list(self.obs_names[rows[best]])
+            tables.append(pd.DataFrame({"archetype": name, "name": labels, "distance": distances}))
+        return with_archetypes(pd.concat(tables, ignore_index=True), self.names)
 
     def flag_sentences(self) -> list[str]:
         """Return each flag as a sentence."""
@@ -81,10 +101,16 @@ class Fit:
         """Describe the fit and its flags."""
         head = (
             f"{self.n_archetypes} archetypes explain {self.r2:.1%} of the variance of "
-            f"{self.record['n_cells']:,} cells in {self.positions.shape[1]} dimensions of "
+            f"{self.record['n_cells']:,} {self.unit} in {self.positions.shape[1]} dimensions of "
             f"{self.record['use_rep']}."
         )
-        return "\n".join([head, *(f"Flag: {sentence}" for sentence in self.flag_sentences())])
+        flags = [f"Flag: {sentence}" for sentence in self.flag_sentences()]
+        traits = (
+            []
+            if self.traits is None
+            else [self.traits.T.to_string(float_format="{:.4g}".format, max_rows=40)]
+        )
+        return "\n".join([head, *flags, *traits])
 
     def __repr__(self) -> str:
         return self.summary()
@@ -92,43 +118,67 @@ class Fit:
 
 def get_fit(adata: AnnData, key: str = "archetypes") -> Fit:
     """Return the stored fit, with usages for the cells that `adata` now holds."""
+    return read_fit(adata, key, checked=False)
+
+
+def read_fit(adata: AnnData, key: str, *, checked: bool) -> Fit:
+    """Return the stored fit. `checked` says that its embedding is known to be unchanged."""
     entry = read_entry(adata, key)
     if "positions" not in entry or key not in adata.obsm:
-        others = [
-            name for name, value in adata.uns.items() if is_entry(value) and "positions" in value
-        ]
+        others = [name for name, role in get_keys(adata).items() if role == "fit"]
         hint = f", or pass one of the keys {', '.join(map(repr, others))}" if others else ""
         raise InputError(f"There is no fit under {key!r}. Call paretope.fit first{hint}.")
     record, names = json.loads(entry["record"]), tuple(map(str, entry["names"]))
-    usage = read_only(adata.obsm[key])
+    space = Space(record["use_rep"], record["dims"])
+    if not (checked or space.matches(adata, adata.obsm.get(key + FINGERPRINT))):
+        raise InputError(
+            f"The fit {key!r} is stale: obsm[{space.rep!r}] has changed since. "
+            "Call paretope.fit again."
+        )
     return Fit(
         key,
         names,
+        "usages",
+        record,
+        adata.obsm[key],
         adata.obs_names,
         read_only(entry["positions"]),
-        usage,
-        _current_cells(adata, key, Space(record["use_rep"], record["dims"])).load(),
+        space.all_cells(adata),
         float(entry["rss"]),
         float(entry["r2"]),
         unpack_table(entry["flags"]),
-        record,
-        support=sparse.csr_matrix(adata.obsm[key + SUPPORT], copy=True)
-        if key + SUPPORT in adata.obsm
-        else None,
-        programs=read_only(adata.varm[key].T) if key in adata.varm else None,
-        state={unquote(name): read_only(value) for name, value in entry["state"].items()},
+        _traits(entry, names),
+        read_only(np.asarray(adata.varm[key]).T) if key in adata.varm else None,
+        {unquote(name): read_only(value) for name, value in entry["state"].items()},
+        adata.obsm.get(key + SUPPORT),
     )
 
 
-def _current_cells(adata: AnnData, key: str, space: Space) -> Cells:
-    """Return the embedding, provided that each cell still lies where it was fitted."""
-    if space.is_in(adata):
-        cells, stored = space.all_cells(adata), adata.obsm.get(key + FINGERPRINT)
-        if stored is not None and np.array_equal(cells.fingerprints(), stored[:, 0]):
-            return cells
-    raise InputError(
-        f"The fit {key!r} is stale: obsm[{space.rep!r}] has changed since. Call paretope.fit again."
+def get_placement(adata: AnnData, key: str | None = None) -> Placement:
+    """Return the fit or the mapper's result under `key`.
+
+    By default that is the first fit or, in a tissue without one, the first mapper's result.
+    """
+    read_entry(adata, "")
+    if not (keys := get_keys(adata)):
+        raise InputError("There are no archetypes. Call paretope.fit or paretope.project first.")
+    key = next(iter(keys)) if key is None else key
+    if key not in keys:
+        raise unknown("key", key, keys)
+    return get_fit(adata, key) if keys[key] == "fit" else read_projection(adata, key)
+
+
+def _traits(entry: Mapping[str, Any], names: tuple[str, ...]) -> pd.DataFrame | None:
+    if "traits" not in entry:
+        return None
+    columns = pd.Index(list(entry["traits"]["columns"]), dtype=object)
+    return pd.DataFrame(
+        entry["traits"]["values"], pd.Index(names, name="archetype"), columns, copy=True
     )
+
+
+def _closeness(point: Array, block: Block) -> Array:
+    return -block.squared_distances(point)
 
 
 def write_fit(
@@ -138,20 +188,19 @@ def write_fit(
     space: Space,
     rows: Array,
     flags: pd.DataFrame,
+    traits: pd.DataFrame | None,
     **record: Any,
 ) -> None:
     """Store a model of the cells in `rows`, and drop what was derived from the fit before it."""
     k = len(model.positions)
     names = archetype_names(k)
-    usage = model.usage
-    if len(rows) < adata.n_obs:
-        usage = np.full((adata.n_obs, k), np.nan)
-        usage[rows] = model.usage
-    obsm = {key: usage, key + FINGERPRINT: space.all_cells(adata).fingerprints()[:, None]}
+    usage = for_all_cells(model.usage, rows, adata.n_obs, np.nan)
+    everyone = model.cells if len(rows) == adata.n_obs else space.all_cells(adata)
+    obsm = {key: usage, key + FINGERPRINT: everyone.fingerprints()[:, None]}
     if model.support is not None:
         archetypes, members, shares = model.support
         obsm[key + SUPPORT] = sparse.csr_matrix((shares, (rows[members], archetypes)), usage.shape)
-    old = read_entry(adata, key)
+    old, winners = read_entry(adata, key), dominant(usage, names)
     entry = {
         "role": "fit",
         "positions": model.positions,
@@ -164,12 +213,15 @@ def write_fit(
             use_rep=space.rep, dims=space.dims, n_cells=len(rows), metrics=model.metrics, **record
         ),
     }
+    if traits is not None:
+        columns = np.array(traits.columns.map(str), dtype=object)
+        entry["traits"] = {"columns": columns, "values": traits.to_numpy()}
     if model.state and model.programs is not None:  # the state is laid out by these genes
         entry["genes"] = np.array(adata.var_names.unique(), dtype=object)
     if "selection" in old and _describes(old["selection"], adata, space.rep):
         entry["selection"] = old["selection"]
     # Nothing above changes `adata`, and nothing below can fail.
-    adata.obs[key + DOMINANT] = _dominant(usage, names)
+    adata.obs[key + DOMINANT] = winners
     for derived in projections_of(adata, key):
         adata.obsm.pop(derived, None)
         del adata.uns[derived]
@@ -188,6 +240,21 @@ def _describes(selection: Mapping[str, Any], adata: AnnData, rep: str) -> bool:
     record = json.loads(selection["record"])
     space = Space(record["use_rep"], record["dims"])
     return space.rep == rep and space.is_in(adata) and space.checksum(adata) == record["checksum"]
+
+
+def for_all_cells(values: Array, rows: Array, n_cells: int, fill: float) -> Array:
+    """Spread the values of the cells in `rows` over all cells."""
+    if len(rows) == n_cells:
+        return values
+
+    def part(start: int) -> Array:
+        own = slice(*np.searchsorted(rows, [start, start + BLOCK_ROWS]))
+        block = np.full((min(BLOCK_ROWS, n_cells - start), values.shape[1]), fill, values.dtype)
+        block[rows[own] - start] = values[own]
+        release(values[own])
+        return block
+
+    return joined(map(part, range(0, n_cells, BLOCK_ROWS)), n_cells, spill=is_mapped(values))
 
 
 def per_gene(adata: AnnData, values: Array) -> Array:
@@ -213,8 +280,3 @@ def projections_of(adata: AnnData, key: str) -> list[str]:
         for name, value in adata.uns.items()
         if is_entry(value) and value.get("fit") == identity
     ]
-
-
-def _dominant(usage: Array, names: tuple[str, ...]) -> pd.Categorical:
-    codes = np.where(np.isnan(usage[:, 0]), -1, usage.argmax(axis=1))
-    return pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))

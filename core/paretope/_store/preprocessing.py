@@ -8,15 +8,19 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._data.matrix import Matrix
+from paretope._data.source import Source
 from paretope._data.survey import Survey, Values
 from paretope._store.entries import read_entry, unpack_table
+from paretope._store.origin import read_origin
 from paretope._types import Array
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context
+from paretope.toolkit.pca import least_squares
 
 KEY = "paretope"
 SIZE_FACTOR, DEPTH = "paretope_size_factor", "paretope_depth"  # obs
@@ -24,6 +28,7 @@ MEAN, STD, VARIABLE = "paretope_mean", "paretope_std", "paretope_variable"  # va
 LOADINGS = "paretope_loadings"  # varm
 FINGERPRINTS = "paretope_fingerprints"  # obsm: a column for each embedding that preprocess made
 
+_N_CHECKED = 2000
 _SYMBOL_COLUMNS = ("symbol", "symbols", "gene_symbol", "gene_symbols", "gene_name", "feature_name")
 
 
@@ -57,26 +62,39 @@ def kept_cells(adata: AnnData) -> Array:
     return adata.obs[SIZE_FACTOR].to_numpy() != 0
 
 
+def read_matrix(adata: AnnData, layer: str | None) -> Matrix:
+    """Return `X` or a layer."""
+    if layer is not None and layer not in adata.layers:
+        raise unknown("layer", layer, filter(None, adata.layers))
+    source = adata.X if layer is None else adata.layers[layer]
+    if source is None or 0 in source.shape:
+        place = read_origin(adata).get("expression")
+        hint = f" It was in {place}: open that, and set adata.X to its X." if place else ""
+        raise InputError(f"This step needs expression, and the AnnData's X is empty.{hint}")
+    return Matrix.of(source)
+
+
 def survey_expression(
     adata: AnnData,
+    matrix: Matrix,
     context: Context,
     layer: str | None,
     values: Values | None,
     looked_like: Values | None = None,
+    survey: Survey | None = None,
 ) -> tuple[Expression, Survey]:
     """Return all cells' expression, judged from the values alone unless `values` says.
 
     With `looked_like`, `values` holds only while the matrix still looks that way.
     """
-    if layer is not None and layer not in adata.layers:
-        raise unknown("layer", layer, filter(None, adata.layers))
     if values not in (None, *get_args(Values)):
         raise unknown("kind of values", values, get_args(Values))
-    source = adata.X if layer is None else adata.layers[layer]
-    if source is None or 0 in source.shape:
-        raise InputError("This step needs expression, and the AnnData's X is empty.")
-    matrix, first = Matrix.of(source), ~adata.var_names.duplicated()
-    survey = Survey.of(matrix, "X" if layer is None else f"the layer {layer!r}")
+    first = ~adata.var_names.duplicated()
+    survey = (
+        Survey.of(matrix, "X" if layer is None else f"the layer {layer!r}", context.check)
+        if survey is None
+        else survey
+    )
     if values is None or looked_like not in (None, survey.looks_like):
         values = survey.looks_like
     if values == "counts" and survey.looks_like == "scaled":
@@ -89,7 +107,7 @@ def survey_expression(
                 "Call adata.var_names_make_unique() first."
             )
         context.note(f"Summed the counts of genes that share a name ({repeated}).")
-        matrix = replace(matrix, merged=adata.var_names.factorize()[0])
+        matrix = replace(matrix, places=adata.var_names.factorize()[0])
     size_factors, depth = np.ones(adata.n_obs), np.ones(adata.n_obs)
     if values in ("counts", "log"):
         if not (filled := survey.detected > 0).any():
@@ -104,16 +122,28 @@ def survey_expression(
     return Expression(*fields, context), survey
 
 
-def read_expression(adata: AnnData, context: Context, layer: str | None = None) -> Expression:
+def read_expression(
+    adata: AnnData, context: Context, layer: str | None = None, *, glance: bool = False
+) -> Expression:
     """Return all cells' expression as `preprocess` saw it.
 
-    The values are surveyed again, because the user may have normalised them since.
+    The values are surveyed again, because the user may have normalised them since. Of a matrix
+    on disk, or for a `glance`, only the first cells are.
     """
     record = preprocessing_record(adata)
     recorded = bool(record) and layer in (None, record["layer"])
     layer = record["layer"] if recorded else layer
     values, looked_like = (record["values"], record["looks_like"]) if recorded else (None, None)
-    expression, survey = survey_expression(adata, context, layer, values, looked_like)
+    values, matrix, survey = (
+        values or read_origin(adata).get("values"),
+        read_matrix(adata, layer),
+        None,
+    )
+    if recorded and DEPTH in adata.obs and (glance or matrix.blocks.source.on_disk):
+        survey = _recalled(matrix, adata.obs[DEPTH].to_numpy(np.float64), looked_like, context)
+    expression, survey = survey_expression(
+        adata, matrix, context, layer, values, looked_like, survey
+    )
     if recorded and survey.whole and expression.values == "counts" and SIZE_FACTOR in adata.obs:
         # Recorded factors still hold after genes are dropped; cells added since have none.
         factors = adata.obs[SIZE_FACTOR].to_numpy(np.float64)
@@ -123,6 +153,18 @@ def read_expression(adata: AnnData, context: Context, layer: str | None = None) 
         variable = adata.var[VARIABLE].to_numpy(bool)[~adata.var_names.duplicated()]
         expression = replace(expression, variable=variable, n_signal=len(record["dims"]))
     return expression
+
+
+def _recalled(
+    matrix: Matrix, depth: Array, looked_like: Values | None, context: Context
+) -> Survey | None:
+    """Return the survey that gave `depth`, if the first cells still have it."""
+    first = Survey.of(matrix.subset(slice(_N_CHECKED)), "the matrix", context.check)
+    own = first.totals if first.whole else first.detected
+    same = own.any() and np.array_equal(own, depth[:_N_CHECKED]) and np.isfinite(depth).all()
+    if same and first.looks_like == looked_like and (first.whole or looked_like == "log"):
+        return replace(first, totals=depth, detected=depth)
+    return None
 
 
 def read_counts(adata: AnnData, context: Context, layer: str | None) -> Expression:
@@ -147,28 +189,33 @@ def _symbols(var: pd.DataFrame) -> pd.Index | None:
     return None if list(symbols) == list(var.index) else symbols
 
 
-def embedding_values(adata: AnnData, rep: str) -> Array:
-    """Return `obsm[rep]` as a numeric matrix."""
+def embedding_values(adata: AnnData, rep: str) -> Any:
+    """Return `obsm[rep]` as a numeric matrix. One that is on disk stays there."""
     if rep not in adata.obsm:
         raise unknown("embedding", rep, adata.obsm)
-    stored = adata.obsm[rep]
-    values = np.asarray(stored.toarray() if hasattr(stored, "toarray") else stored)
-    if values.ndim != 2 or values.shape[1] == 0 or values.dtype.kind not in "biuf":
+    values = adata.obsm[rep]
+    if hasattr(values, "columns"):
+        values = np.asarray(values if isinstance(values, pd.DataFrame) else values.to_memory())
+    elif sparse.issparse(values):
+        values = values.toarray()
+    if len(values.shape) != 2 or values.shape[1] == 0 or values.dtype.kind not in "biuf":
         raise InputError(f"obsm[{rep!r}] is not a matrix of numbers.")
     return values
 
 
-def own_embeddings(adata: AnnData) -> list[str]:
+def own_embeddings(adata: AnnData, only: str | None = None) -> list[str]:
     """List the embeddings that `preprocess` made and that are unchanged, the PCA first."""
     if FINGERPRINTS not in adata.obsm:
         return []
     # Concatenating drops `uns`, and with it the record of their names.
     names = preprocessing_record(adata).get("embeddings", ("X_pca", "X_pca_harmony"))
+    stored = adata.obsm[FINGERPRINTS]
     return [
         rep
-        for rep, stored in zip(names, adata.obsm[FINGERPRINTS].T, strict=False)
+        for column, rep in enumerate(names[: stored.shape[1]])
         if rep in adata.obsm
-        and np.array_equal(Cells(embedding_values(adata, rep)).fingerprints(), stored)
+        and only in (None, rep)
+        and Cells(embedding_values(adata, rep)).has_fingerprints(Source.of(stored, [column]))
     ]
 
 
@@ -186,9 +233,8 @@ class GeneSpace:
         if not record or record["embeddings"][0] not in own_embeddings(adata):
             raise InputError("This step needs the genes' loadings. Call paretope.preprocess first.")
         first = ~adata.var_names.duplicated()
-        scores = embedding_values(adata, record["embeddings"][0])[rows].astype(np.float64)
-        centre = scores.mean(axis=0)
-        rotation = np.linalg.lstsq(scores - centre, cells.load() - cells.mean, rcond=1e-6)[0]
+        scores = Cells(embedding_values(adata, record["embeddings"][0])).subset(rows)
+        centre, rotation = scores.mean, least_squares(scores, cells.load())
         loadings = np.asarray(adata.varm[LOADINGS])[first] @ rotation
         offset = cells.mean - centre @ rotation - adata.var[MEAN].to_numpy()[first] @ loadings
         return cls(loadings, offset)

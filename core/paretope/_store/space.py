@@ -1,11 +1,13 @@
 """Which embedding, dimensions and cells a fit uses."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from paretope._data.cells import Cells
+from paretope._data.source import Source
 from paretope._fitting.recipe import whole_number
 from paretope._store.preprocessing import (
     embedding_values,
@@ -31,30 +33,35 @@ class Space:
         """Apply the defaults: the recorded embedding, in the dimensions that stand above noise."""
         record = preprocessing_record(adata)
         rep = use_rep or _default_rep(adata, record.get("use_rep", "X_pca"))
-        if not record and rep in own_embeddings(adata):
+        own = own_embeddings(adata, rep)
+        if not record and own:
             raise InputError(
                 f"obsm[{rep!r}] was made by paretope for other sets of cells, as before "
                 "concatenating. Call paretope.preprocess again."
             )
         width = embedding_values(adata, rep).shape[1]
-        from_genes = rep in own_embeddings(adata) or (
+        from_genes = own or (
             rep == "X_pca" and "PCs" in adata.varm and adata.varm["PCs"].shape[1] == width
         )
         signal = [dim for dim in record["dims"] if dim < width] if record and from_genes else None
         n_signal = None if signal is None else len(signal)
         if n_dims is not None:
             return cls(rep, list(range(whole_number("n_dims", n_dims, 1, width))), n_signal)
-        if signal is None:
-            return cls(rep, list(range(width)))
+        if signal is None or record["values"] == "traits":  # few, and each measured for a reason
+            return cls(rep, list(range(width)), n_signal)
         spare = [dim for dim in range(width) if dim not in signal]
         added = spare[: max(max(k - 1, 1) - len(signal), 0)]
         return cls(rep, sorted(signal + added), n_signal, raised=bool(added))
 
     def all_cells(self, adata: AnnData) -> Cells:
         """Return every cell of `adata` in this space."""
-        values = embedding_values(adata, self.rep)
-        whole = self.dims == list(range(values.shape[1]))
-        return Cells(values if whole else values.take(self.dims, axis=1))
+        return Cells(Source.of(embedding_values(adata, self.rep), self.dims))
+
+    def matches(self, adata: AnnData, fingerprints: Any) -> bool:
+        """Say whether each cell of `adata` lies where it did when `fingerprints` were taken."""
+        if fingerprints is None or not self.is_in(adata):
+            return False
+        return self.all_cells(adata).has_fingerprints(Source.of(fingerprints, [0]))
 
     def checksum(self, adata: AnnData) -> int:
         """Return a number that changes with the cells' coordinates, but not with their order."""
@@ -69,9 +76,10 @@ class Space:
         cells, kept = self.all_cells(adata), kept_cells(adata)
         if not kept.any():
             raise InputError("The AnnData has no cells with counts.")
-        cells.require_finite(kept, adata.obs_names)
         rows = np.flatnonzero(kept)
-        return rows, cells if kept.all() else cells.subset(rows)
+        cells = (cells if kept.all() else cells.subset(rows)).kept()
+        cells.require_finite(lambda row: f"row {rows[row]} ({adata.obs_names[rows[row]]})")
+        return rows, cells
 
 
 def _default_rep(adata: AnnData, expected: str) -> str:

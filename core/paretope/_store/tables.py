@@ -21,6 +21,7 @@ from paretope._store.entries import (
     write_entry,
 )
 from paretope._store.fits import get_fit
+from paretope._store.placements import get_keys
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Findings, Optimizer, hooks
@@ -100,7 +101,8 @@ def write_findings(adata: AnnData, key: str, name: str, findings: Findings) -> N
 
 def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]:
     """Return the stored results of `characterize` by name, in the order that they were made."""
-    get_fit(adata, key)
+    if get_keys(adata).get(key) != "projection":
+        get_fit(adata, key)
     found, entries = {}, read_entry(adata, key).get("findings", {})
     for name, stored in sorted(entries.items(), key=lambda item: item[1]["order"]):
         table, details, record = _unpack(stored)

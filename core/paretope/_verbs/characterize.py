@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._store.entries import require_plain_key, with_archetypes
+from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
 from paretope._verbs.subjects import CellChoice, subject_for
 from paretope.plugins import Characterizer, Context, Findings, create
@@ -31,7 +32,7 @@ def characterize(
         adata: An AnnData with a fit. Some plugins also take archetypes × genes profiles.
         characterizer: A plugin's name, or a configured instance.
         cells: Use only these cells: a mask, row numbers or names.
-        key: The fit's key.
+        key: The fit's key or, for `spatial_structure`, that of a mapper's result.
         key_added: The name to store the findings under; by default the plugin's.
         random_state: Seeds every random choice.
         cancel: Set it, from another thread, to stop.
@@ -41,6 +42,9 @@ def characterize(
     if key_added is not None:
         require_plain_key(key_added)
     context = Context.seeded(random_state, cancel)
+    keys = get_keys(adata) if isinstance(adata, AnnData) else {}
+    if key == "archetypes" and key not in keys and list(keys.values()) == ["projection"]:
+        (key,) = keys  # a tissue that archetypes were mapped onto
     subject: Any = subject_for(plugin, adata, key, cells, context)
     context.check()
     with blame(plugin):
@@ -48,7 +52,7 @@ def characterize(
     _check(plugin, result, subject.names)
     record = {"characterizer": provenance(plugin), "random_state": seed_record(random_state)}
     if cells is not None:
-        record["n_cells"] = len(subject.cells)
+        record["n_cells"] = len(subject.usage)
     findings = Findings(
         with_archetypes(result.table, subject.names).reset_index(drop=True),
         {name: with_archetypes(table, subject.names) for name, table in result.details.items()},

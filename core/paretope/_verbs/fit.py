@@ -2,15 +2,23 @@
 
 import threading
 
+import numpy as np
+import pandas as pd
 from anndata import AnnData
 
+from paretope._data.cells import Cells
 from paretope._fitting import flags
 from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
 from paretope._fitting.solve import solve
 from paretope._store.entries import require_free
-from paretope._store.fits import Fit, get_fit, write_fit
-from paretope._store.preprocessing import DEPTH
+from paretope._store.fits import Fit, read_fit, write_fit
+from paretope._store.preprocessing import (
+    DEPTH,
+    own_embeddings,
+    preprocessing_record,
+    read_expression,
+)
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
 from paretope._verbs.select import sweep
@@ -19,6 +27,9 @@ from paretope.errors import unknown
 from paretope.plugins import Context, Coreset, Initializer, Model, Optimizer
 from paretope.plugins._context import Seed, seed_record
 from paretope.toolkit.matching import archetype_names
+from paretope.toolkit.pca import least_squares
+
+_MAX_FLAGGED = 200_000  # cells that are compared with donors and depth
 
 
 def fit(
@@ -74,10 +85,34 @@ def fit(
     model = solve(setup.cells, k, recipe, context, setup.counts)
     table = flags.flag_table(_flags(adata, setup, model, sample_key), archetype_names(k))
     record = {"random_state": seed_record(random_state), "layer": layer, **recipe.provenance()}
-    write_fit(adata, key, model, setup.space, setup.rows, table, **record)
+    write_fit(
+        adata,
+        key,
+        model,
+        setup.space,
+        setup.rows,
+        table,
+        _traits(adata, setup, model, recipe.delta),
+        **record,
+    )
     if selection is not None:
         write_selection(adata, key, selection)
-    return get_fit(adata, key)
+    return read_fit(adata, key, checked=True)
+
+
+def _traits(adata: AnnData, setup: Setup, model: Model, delta: float) -> pd.DataFrame | None:
+    """Return the archetypes of a table of traits in the table's own units."""
+    record = preprocessing_record(adata)
+    if record.get("values") != "traits" or not own_embeddings(adata, setup.space.rep):
+        return None
+    table = read_expression(adata, Context.seeded()).subset(setup.rows)
+    rows = Cells(table.stack(lambda block: block.raw.toarray()))
+    if model.support is not None and not delta:  # a mixture of real rows has no impossible value
+        return pd.DataFrame(model.support.positions(rows), columns=table.genes)
+    slopes = least_squares(setup.cells, rows.load())
+    return pd.DataFrame(
+        rows.mean + (model.positions - setup.cells.mean) @ slopes, columns=table.genes
+    )
 
 
 def _flags(adata: AnnData, setup: Setup, model: Model, sample_key: str | None) -> list[flags.Flag]:
@@ -86,9 +121,11 @@ def _flags(adata: AnnData, setup: Setup, model: Model, sample_key: str | None) -
         *flags.dimension_flags(space.n_signal, len(space.dims), space.raised),
         *flags.geometry_flags(model, setup.cells),
     ]
+    spaced = np.arange(0, len(setup.rows), len(setup.rows) // _MAX_FLAGGED + 1)
+    usage, rows = Cells(model.usage).take(spaced), setup.rows[spaced]
     likely = [name for name in obs if flags.SAMPLE_COLUMN.search(str(name))]
     for name in likely if sample_key is None else [sample_key]:
-        found += flags.sample_flags(model.usage, obs[name].iloc[setup.rows])
+        found += flags.sample_flags(usage, obs[name].iloc[rows])
     if DEPTH in obs:
-        found += flags.depth_flags(model.usage, obs[DEPTH].to_numpy()[setup.rows])
+        found += flags.depth_flags(usage, obs[DEPTH].to_numpy()[rows])
     return found

@@ -14,8 +14,8 @@ from paretope._preprocess.dimensions import Rule, shuffled_pca
 from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
 from paretope._store import preprocessing as stored
 from paretope._store.entries import pack_table, require_free, to_record, write_entry
-from paretope._store.fits import per_gene
-from paretope._types import Array
+from paretope._store.fits import for_all_cells, per_gene
+from paretope._store.origin import read_origin
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context, hooks
 from paretope.plugins._context import Seed
@@ -64,7 +64,8 @@ def preprocess(
         raise unknown("dimension_rule", dimension_rule, get_args(Rule))
     require_free(adata, stored.KEY, "preprocessing")
     context = Context.seeded(random_state, cancel)
-    everything, survey = stored.survey_expression(adata, context, layer, values)
+    matrix, values = stored.read_matrix(adata, layer), values or read_origin(adata).get("values")
+    everything, survey = stored.survey_expression(adata, matrix, context, layer, values)
     rows = np.flatnonzero(everything.size_factors)
     expression = everything.subset(rows)
     batches = None if batch_key is None else batch_codes(adata.obs.iloc[rows], batch_key)
@@ -96,12 +97,15 @@ def preprocess(
     else:
         dims = list(range(n_dims))
 
+    # Cells without counts lie at the origin, since other tools cannot take NaN.
     own = stored.own_embeddings(adata)
-    embeddings = {_free_name(adata, "X_pca", own): _for_all_cells(scores, rows, adata.n_obs)}
+    embeddings = {_free_name(adata, "X_pca", own): for_all_cells(scores, rows, adata.n_obs, 0)}
     use_rep = "X_pca"
     if batches is not None:
         use_rep = _free_name(adata, "X_pca_harmony", own)
-        embeddings[use_rep] = _for_all_cells(harmonize(scores, batches, context), rows, adata.n_obs)
+        embeddings[use_rep] = for_all_cells(
+            harmonize(scores, batches, context), rows, adata.n_obs, 0
+        )
     elif use_rep not in embeddings:
         context.note(
             "obsm['X_pca'] is yours. It is kept, and fits use it unless use_rep says otherwise."
@@ -136,10 +140,3 @@ def preprocess(
 
 def _free_name(adata: AnnData, wanted: str, own: list[str]) -> str:
     return wanted if wanted in own or wanted not in adata.obsm else f"paretope_{wanted[2:]}"
-
-
-def _for_all_cells(scores: Array, rows: Array, n_cells: int) -> Array:
-    """Put cells without counts at the origin, since other tools cannot take NaN."""
-    embedding = np.zeros((n_cells, scores.shape[1]), np.float32)
-    embedding[rows] = scores
-    return embedding

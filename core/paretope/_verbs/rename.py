@@ -8,19 +8,21 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._store.entries import DOMINANT, read_entry, write_entry
-from paretope._store.fits import Fit, get_fit, projections_of
+from paretope._store.fits import Fit, get_fit, get_placement, projections_of
+from paretope._store.placements import get_keys
 from paretope.errors import InputError, unknown
 from paretope.plugins import hooks
 
 
 def rename(
     adata: AnnData, names: Mapping[str, str] | Sequence[str], *, key: str = "archetypes"
-) -> Fit:
-    """Rename archetypes in everything stored about a fit, and return the fit.
+) -> Any:
+    """Rename archetypes in everything stored about a fit or a mapper's result, and return that.
 
     `names` maps some old names to new ones, or lists all new names in order.
     """
-    old = get_fit(adata, key).names
+    get: Any = get_placement if get_keys(adata).get(key) == "projection" else get_fit
+    old = get(adata, key).names
     if isinstance(names, Mapping):
         for name in names.keys() - set(old):
             raise unknown("archetype", name, old)
@@ -44,7 +46,8 @@ def rename(
 
     for name in [key, *projections_of(adata, key)]:
         write_entry(adata, name, {**renamed(read_entry(adata, name)), "names": np.array(new)})
-    fit = get_fit(adata, key)
-    adata.obs[key + DOMINANT] = fit.dominant
+    fit = get(adata, key)
+    if isinstance(fit, Fit):
+        adata.obs[key + DOMINANT] = fit.dominant
     hooks.hook.paretope_stored(adata=adata, key=key)
     return fit

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -111,12 +112,14 @@ def sweep(
     if n_archetypes is None:
         ks = ks[: max(count_distinct(setup.cells, ks[-1]) - 1, 1)]
 
-    def refit(cells: Cells, k: int, context: Context) -> Model:
-        if setup.counts is not None and not cells.same_rows_as(setup.cells):
-            raise InputError("This criterion fits new embeddings, and this optimizer reads counts.")
-        return solve(cells, k, recipe, context, setup.counts)
+    everyone, counts = setup.cells, setup.counts
 
-    models = context.map(lambda k, own: refit(setup.cells, k, own), ks[::-1], "Fitting each K")
+    def refit(cells: Cells, k: int, context: Context) -> Model:
+        if counts is not None and not cells.same_rows_as(everyone):
+            raise InputError("This criterion fits new embeddings, and this optimizer reads counts.")
+        return solve(cells, k, recipe, context, counts)
+
+    models = context.map(partial(refit, setup.cells), ks[::-1], "Fitting each K", local=True)
     inputs = Sweep(setup.cells, dict(zip(ks, models[::-1], strict=True)), refit)
     verdicts = [judge(plugin, inputs, context) for plugin in plugins]
     table = pd.concat([verdict.table for verdict in verdicts], axis=1).reindex(ks)

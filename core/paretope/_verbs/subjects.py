@@ -1,6 +1,7 @@
 """What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -8,12 +9,14 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
-from paretope._store.entries import DOMINANT, is_entry, read_entry
-from paretope._store.fits import Fit, get_fit
+from paretope._store.entries import DOMINANT, read_entry
+from paretope._store.fits import Fit, get_fit, get_placement
+from paretope._store.placements import Placement, get_keys
 from paretope._store.preprocessing import read_counts, read_expression
+from paretope._store.tissue import get_sections
 from paretope._types import Array, read_only
 from paretope.errors import InputError, unknown
-from paretope.plugins import Context, Network, Optimizer, Plugin, Published, Subject
+from paretope.plugins import Context, Network, Optimizer, Plugin, Projection, Published, Subject
 from paretope.plugins._registry import provenance, recreate
 from paretope.toolkit.usage import MAX_ARCHETYPES
 
@@ -28,8 +31,18 @@ def subject_for(
     key: str,
     cells: CellChoice | None,
     context: Context,
-) -> Subject | Published:
+) -> Subject | Published | Projection:
     """Return the view of `source` that `plugin` may read."""
+    if isinstance(source, AnnData) and get_keys(source).get(key) == "projection":
+        if "projections" not in plugin.supports:
+            raise InputError(
+                f"The {plugin.kind} {provenance(plugin)['name']!r} needs a fit, and {key!r} holds "
+                "a mapper's result."
+            )
+        placed = get_placement(source, key)
+        rows = chosen_rows(source, placed, cells)
+        sections = partial(_sections, source, rows, context)
+        return Projection(placed.names, placed.values[rows], _annotations(source, rows), sections)
     if isinstance(source, AnnData):
         return fitted_subject(source, key, cells, context)
     if not isinstance(source, pd.DataFrame):
@@ -50,22 +63,41 @@ def fitted_subject(adata: AnnData, key: str, cells: CellChoice | None, context: 
     rows = chosen_rows(adata, fit, cells)
     if len(rows) < 2:
         raise InputError(f"At least 2 fitted cells are needed; got {len(rows)}.")
-    ours = {name + DOMINANT for name, value in adata.uns.items() if is_entry(value)}
-    columns = [
-        name for name in adata.obs if name not in ours and not str(name).startswith("paretope_")
-    ]
-    chosen = slice(None) if len(rows) == adata.n_obs else rows
+    everyone = len(rows) == adata.n_obs
     return Subject(
         fit.names,
         fit.positions,
-        read_only(fit.usage[chosen]),
-        Cells(fit.embedding[chosen]),
-        adata.obs[columns].iloc[chosen].copy(),
+        fit.usage if everyone else Cells(fit.usage).subset(rows).load(),
+        (fit.cells if everyone else fit.cells.subset(rows)).kept(),
+        _annotations(adata, rows),
         lambda: read_expression(adata, context).subset(rows),
         lambda layer: read_counts(adata, context, layer).subset(rows),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
         lambda: _network(adata, fit),
+        partial(_sections, adata, rows, context),
     )
+
+
+def _annotations(adata: AnnData, rows: Array) -> pd.DataFrame:
+    ours = {name + DOMINANT for name in get_keys(adata)}
+    columns = [
+        name for name in adata.obs if name not in ours and not str(name).startswith("paretope_")
+    ]
+    return adata.obs[columns].iloc[slice(None) if len(rows) == adata.n_obs else rows].copy()
+
+
+def _sections(
+    adata: AnnData, rows: Array, context: Context, section_key: str | None
+) -> dict[str, tuple[Array, Array]]:
+    sections, places = get_sections(adata, section_key), np.full(adata.n_obs, -1)
+    places[rows] = np.arange(len(rows))
+    if len(sections) > 1:
+        context.note(f"{sections[0].column!r} divides the cells into {len(sections)} sections.")
+    return {
+        each.name: (places[each.rows][shown], each.coordinates[shown])
+        for each in sections
+        if (shown := places[each.rows] >= 0).any()
+    }
 
 
 def _network(adata: AnnData, fit: Fit) -> Network | None:
@@ -82,7 +114,7 @@ def _network(adata: AnnData, fit: Fit) -> Network | None:
     )
 
 
-def chosen_rows(adata: AnnData, fit: Fit, cells: CellChoice | None) -> Array:
+def chosen_rows(adata: AnnData, fit: Placement, cells: CellChoice | None) -> Array:
     """Return the rows of the fitted cells among `cells`."""
     return fit.rows if cells is None else np.intersect1d(fit.rows, _rows(adata, cells))
 

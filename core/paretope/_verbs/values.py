@@ -1,30 +1,46 @@
 """One value a cell, by name, for colouring."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope._data.cells import Cells
+from paretope._data.source import Source
 from paretope._store.entries import read_entry
 from paretope._store.preprocessing import read_expression
 from paretope.errors import unknown
 from paretope.plugins import Context
 
 
-def get_values(adata: AnnData, name: str, *, key: str = "archetypes") -> pd.Series:
-    """Return an `obs` column, an archetype's column of `obsm[key]`, or a gene's log expression."""
-    if name in adata.obs:
+def get_values(
+    adata: AnnData,
+    name: str,
+    *,
+    key: str = "archetypes",
+    kind: Literal["obs", "archetype", "gene"] | None = None,
+) -> pd.Series:
+    """Return an `obs` column, an archetype's column of `obsm[key]`, or a gene's log expression.
+
+    The first that has this name is taken, unless `kind` says which.
+    """
+    if name in adata.obs and kind in (None, "obs"):
         return adata.obs[name]
     archetypes = list(read_entry(adata, key).get("names", ()))
-    if name in archetypes:
-        return pd.Series(adata.obsm[key][:, archetypes.index(name)], adata.obs_names, name=name)
-    if adata.X is not None and adata.n_vars:
-        expression = read_expression(adata, Context.seeded())
-        column = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])[
-            :1
-        ]
-        if len(column):
-            values = expression.stack(lambda block: block.log[:, column].toarray()[:, 0])
+    if name in archetypes and kind in (None, "archetype"):
+        column = Cells(Source.of(adata.obsm[key], [archetypes.index(name)])).load()
+        return pd.Series(column[:, 0], adata.obs_names, name=name)
+    if adata.X is not None and adata.n_vars and kind in (None, "gene"):
+        expression = read_expression(adata, Context.seeded(), glance=True)
+        places = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])
+        if len(places):
+            gene = expression.of_genes(places[:1])
+            values = gene.stack(lambda block: block.log.toarray()[:, 0])
             return pd.Series(values, adata.obs_names, name=name)
+    if kind is not None:
+        valid = {"obs": adata.obs.columns, "archetype": archetypes, "gene": adata.var_names}
+        raise unknown(kind.replace("obs", "obs column"), name, valid[kind])
     raise unknown(
         "archetype, obs column or gene", name, [*archetypes, *adata.obs, *adata.var_names]
     )

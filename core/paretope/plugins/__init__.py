@@ -12,6 +12,7 @@ from paretope.plugins._describing import (
     Findings,
     Mapper,
     Network,
+    Projection,
     Published,
     Subject,
 )
@@ -62,6 +63,7 @@ __all__ = [
     "Optimizer",
     "Plugin",
     "Problem",
+    "Projection",
     "Published",
     "Sample",
     "Solution",

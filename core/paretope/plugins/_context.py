@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from paretope.errors import CancelledError, InputError
 from paretope.plugins._hooks import Task, hooks
+from paretope.toolkit import workers
 from paretope.toolkit.threads import parallel_map
 
 Item = TypeVar("Item")
@@ -79,15 +80,32 @@ class Context:
             announce()
 
     def map(
-        self, function: Callable[[Item, "Context"], Result], items: Iterable[Item], label: str
+        self,
+        function: Callable[[Item, "Context"], Result],
+        items: Iterable[Item],
+        label: str,
+        *,
+        local: bool = False,
     ) -> list[Result]:
-        """Run replicates on all cores, each with a quiet context and a random stream of its own."""
-        tasks = list(items)
+        """Run replicates on all cores, each with a quiet context and a random stream of its own.
+
+        With a dask client active they run on its workers, unless `local` is set.
+        """
+        items = list(items)
+        own = (replace(self, rng=rng, notes=[], quiet=True) for rng in self.rng.spawn(len(items)))
+        tasks = list(zip(items, own, strict=True))
+        client = None if local or not tasks else workers.active_client()
+        remote = None if client is None else workers.shared(client, function)
         with self.progress(label, len(tasks)) as advance:
 
-            def run(task: tuple[Item, np.random.Generator]) -> Result:
-                result = function(task[0], replace(self, rng=task[1], quiet=True))
+            def counted(result: Result) -> Result:
                 advance()
                 return result
 
-            return parallel_map(run, zip(tasks, self.rng.spawn(len(tasks)), strict=True))
+            if remote is not None:
+                return list(map(counted, workers.run(client, remote, tasks, self.check)))
+            return parallel_map(lambda task: counted(function(*task)), tasks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An event cannot reach a worker. The client cancels the worker's tasks instead.
+        return Context, (self.rng, None, [], True)

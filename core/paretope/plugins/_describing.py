@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 
+Sections = Callable[[str | None], Mapping[str, tuple[Array, Array]]]
+
+
 class Network(NamedTuple):
     """A stored model's ways from counts to usages and back, with archetypes in the fit's order."""
 
@@ -41,6 +44,8 @@ class Subject:
     """Returns the raw counts in a layer, or for None in `X`. Other values are refused."""
     programs: Array | None = None
     read_network: Callable[[], Network | None] = lambda: None
+    sections: Sections = lambda _: {}
+    """Given a section column, None or `auto`, returns each section's rows and coordinates."""
 
     @cached_property
     def network(self) -> Network | None:
@@ -66,6 +71,17 @@ class Published:
     names: tuple[str, ...]
     profiles: "pd.DataFrame"
     """Archetypes × genes."""
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Cells that a mapper placed. Characterizers that support `projections` may get these."""
+
+    names: tuple[str, ...]
+    usage: Array
+    """The mapper's values: usages, or scores."""
+    obs: "pd.DataFrame"
+    sections: Sections
 
 
 @dataclass(frozen=True)
@@ -103,7 +119,7 @@ class Findings:
 
 
 class Characterizer(Plugin):
-    """Says what the archetypes do. With `profiles` it also takes a table in place of a fit."""
+    """Says what the archetypes do. May support `profiles` and `projections` besides fits."""
 
     kind = "characterizer"
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from paretope._types import Array
 from paretope.plugins._base import Plugin
 from paretope.plugins._context import Context
 from paretope.toolkit.sampling import Sample
+from paretope.toolkit.usage import usage_solver
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,18 +80,52 @@ class Solution:
 
 @dataclass(frozen=True)
 class Model:
-    """A checked solution for all cells, with its archetypes in canonical order."""
+    """A checked solution, with its archetypes in canonical order.
 
+    What has a value for each cell is computed when it is first read.
+    """
+
+    cells: Cells
     positions: Array
-    usage: Array
-    residuals: Array
-    """Each cell's squared distance from its mixture."""
-    rss: float
-    r2: float
+    own_usage: Array | None = None
+    """The optimizer's usages, where they are not the nearest points of the polytope."""
     support: Support | None = None
     programs: Array | None = None
     state: Mapping[str, Array] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def usage(self) -> Array:
+        """Cells × K."""
+        if self.own_usage is not None:
+            return self.own_usage
+        solve = usage_solver(self.positions, self.cells.n_dims)
+        return self.cells.stack(lambda block: solve(block.values).usage)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Each cell's squared distance from its mixture."""
+        misfit, per_cell = self._misfit()
+        return self.cells.stack(misfit, *per_cell)
+
+    @cached_property
+    def rss(self) -> float:
+        """The weighted sum of the residuals."""
+        misfit, per_cell = self._misfit()
+        return self.cells.sum(
+            lambda block, *own: block.weighted_sum(misfit(block, *own)), *per_cell
+        )
+
+    @property
+    def r2(self) -> float:
+        """One minus `rss` over the sum of squares about the mean."""
+        return self.cells.r2(self.rss)
+
+    def _misfit(self) -> tuple[Callable[..., Array], list[Array]]:
+        positions, solve = self.positions, usage_solver(self.positions, self.cells.n_dims)
+        if self.own_usage is None:
+            return lambda block: solve(block.values).residuals, []
+        return lambda block, usage: np.sum((block.values - usage @ positions) ** 2, 1), [self.usage]
 
 
 @dataclass(frozen=True)

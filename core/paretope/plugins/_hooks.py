@@ -52,13 +52,16 @@ class Hooks:
     def paretope_mappers(self) -> Iterable["Offer"] | None:
         """List mappers without importing them."""
 
-    @hookspec
-    def paretope_progress(self, task: Task) -> None:
-        """Hear that `task` began, advanced or finished. Any thread may call this."""
+    @hookspec(firstresult=True)
+    def paretope_progress(self, task: Task) -> bool | None:
+        """Hear that `task` began, advanced or finished. Any thread may call this.
 
-    @hookspec
-    def paretope_note(self, text: str) -> None:
-        """Hear a sentence for the user, such as how the data was read."""
+        Return True to keep it from listeners registered earlier, such as the console.
+        """
+
+    @hookspec(firstresult=True)
+    def paretope_note(self, text: str) -> bool | None:
+        """Hear a sentence for the user, such as how the data was read. True keeps it, as above."""
 
     @hookspec
     def paretope_stored(self, adata: "AnnData", key: str) -> None:

@@ -29,7 +29,8 @@ def planted() -> AnnData:
 
     `var["marker_of"]` gives each marker gene's true archetype. `obs` has that archetype's usage
     as `program0` to `program2`, with `donor` and `condition`; treated donors lean to program 0.
-    `uns["gene_sets"]` is a network with one set of markers for each program.
+    `uns["gene_sets"]` is a network with one set of markers for each program. In `obsm["spatial"]`,
+    cells with similar usages lie together.
     """
     return _planted().copy()
 
@@ -46,6 +47,7 @@ def _planted() -> AnnData:
     adata.obs["donor"] = pd.Categorical(
         [f"d{i}" for i in rng.integers(4, size=adata.n_obs) + 4 * treated]
     )
+    adata.obsm["spatial"] = usage[:, :2] + rng.normal(0, 0.1, (adata.n_obs, 2))
     markers = markers[markers >= 0]
     adata.uns["gene_sets"] = pd.DataFrame(
         {"source": [f"program{k}" for k in markers], "target": markers.index}

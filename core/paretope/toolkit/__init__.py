@@ -8,9 +8,10 @@
 | `genes` | matching gene names between data sets and resources |
 | `stats`, `samples`, `strata` | adjusted p-values, tests between samples, strata of depth |
 | `cross_fit`, `pca` | coordinates that do not depend on the tested gene |
-| `resources` | reading users' gene sets and ligand-receptor tables |
+| `resources`, `text` | reading users' gene sets and ligand-receptor tables |
+| `quiet` | calling noisy libraries |
 | `matching` | pairing archetypes |
-| `threads` | the shared thread pool |
+| `threads`, `workers` | the shared thread pool; dask workers |
 | `jit`, `lanes`, `usage_kernels` | the parts for numba kernels of your own |
 """
 

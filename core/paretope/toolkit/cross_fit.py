@@ -8,9 +8,8 @@ are split into folds, and each fold is tested on coordinates predicted from the 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from paretope._data.cells import Cells
+from paretope._data.cells import Block, Cells
 from paretope._data.expression import Expression
 from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
 from paretope._types import Array
@@ -20,6 +19,7 @@ from paretope.toolkit.pca import covariance, gene_scales, leading_components, pr
 from paretope.toolkit.strata import depth_strata
 
 _N_FOLDS = 5
+_MAX_LEARNED = 100_000  # cells that the prediction is learned from; all are then placed by it
 _UNKNOWN_SIGNAL = 20  # components to predict from where `preprocess` has not counted them
 
 
@@ -57,35 +57,54 @@ def cross_fit(
         cells.n_dims, _UNKNOWN_SIGNAL if expression.n_signal is None else expression.n_signal
     )
     width = min(wanted, 50, int(np.count_nonzero(of_gene[genes])), max(len(cells) // 10, 1))
-    scores = _fold_scores(expression, genes, of_gene[genes], width, context)
-    centred, strata = cells.load() - cells.mean, depth_strata(expression.depth)
-    predicted = []
-    for part in np.hsplit(scores, n_folds):
-        coordinates = _least_squares(part[:, :-1].astype(np.float64), centred)
-        if expression.values in ("counts", "log"):
-            # At one depth, a cell with more of one gene has less of all others.
-            levels = pd.DataFrame({"others": part[:, -1], "depth": np.log(expression.depth)})
-            levels -= levels.groupby(strata).transform("mean")
-            coordinates -= _least_squares(levels.to_numpy(), coordinates)
-        predicted.append(Cells((cells.mean + coordinates).astype(cells.load().dtype)))
+    maps = _fold_maps(expression.of_genes(genes), cells, of_gene[genes], width, context)
+    loadings = np.zeros((len(variable), maps.shape[1]))
+    loadings[genes] = maps
+    parts = np.hsplit(project_genes(expression, loadings), n_folds)
+    strata = depth_strata(expression.depth) if expression.values in ("counts", "log") else None
+    predicted = [_placed(Cells(part), cells, expression.depth, strata) for part in parts]
     # On simulated noise, the excess variance of z stayed below 10 components a gene.
     return Folds(expression, of_gene, predicted, np.sqrt(min(1 + 10 * width / len(genes), 1.5)))
 
 
-def _fold_scores(
-    expression: Expression, genes: Array, folds: Array, width: int, context: Context
+def _fold_maps(
+    expression: Expression, cells: Cells, folds: Array, width: int, context: Context
 ) -> Array:
-    """Return, for each fold in turn, `width` components of the other genes and then their sum."""
+    """Return, for each fold in turn, the map from the other genes to the cells, then to their sum.
+
+    The map goes through `width` principal components of those genes, by least squares.
+    """
+    if len(cells) > _MAX_LEARNED:
+        rows = np.sort(context.rng.choice(len(cells), _MAX_LEARNED, replace=False))
+        expression, cells = expression.subset(rows), cells.subset(rows)
+    genes, mean = np.arange(len(folds)), cells.mean
     scale, matrix = gene_scales(expression, genes), covariance(expression, genes).astype(np.float32)
-    loadings = np.zeros((len(expression.genes), folds.max() + 1, width + 1))
+    cross = expression.sum(lambda block, own: block.log.T @ (own - mean), cells.load())
+    cross /= scale[:, None] * (len(cells) - 1)
+    maps = np.zeros((len(genes), folds.max() + 1, cells.n_dims + 1))
     for fold in range(folds.max() + 1):
         context.check()
         others = np.flatnonzero(folds != fold)
-        components = leading_components(matrix[others].take(others, axis=1), width, tolerance=1e-3)
-        loadings[genes[others], fold, :-1] = components.loadings / scale[others, None]
-        loadings[genes[others], fold, -1] = 1
-    return project_genes(expression, loadings.reshape(len(loadings), -1))
+        variances, axes = leading_components(matrix[others].take(others, axis=1), width, 1e-3)
+        inverse = 1 / np.where(variances > 1e-6 * variances[0], variances, np.inf)
+        maps[others, fold, :-1] = (axes * inverse) @ (axes.T @ cross[others]) / scale[others, None]
+        maps[others, fold, -1] = 1
+    return maps.reshape(len(genes), -1)
 
 
-def _least_squares(predictors: Array, targets: Array) -> Array:
-    return predictors @ np.linalg.lstsq(predictors, targets, rcond=1e-6)[0]
+def _placed(predicted: Cells, cells: Cells, depth: Array, strata: Array | None) -> Cells:
+    """Return the cells at their predicted coordinates, less what depth still explains of them."""
+    mean, dtype = cells.mean, cells.dtype
+    if strata is None:
+        return Cells(predicted.stack(lambda block: block.values[:, :-1] + mean))
+    # At one depth, a cell with more of one gene has less of all others.
+    levels = np.column_stack([predicted.stack(lambda block: block.values[:, -1]), np.log(depth)])
+    for level in levels.T:
+        level -= (np.bincount(strata, level) / np.bincount(strata))[strata]
+    cross = predicted.sum(lambda block, own: own.T @ block.values[:, :-1], levels)
+    slopes = np.linalg.lstsq(levels.T @ levels, cross, rcond=1e-12)[0]
+
+    def place(block: Block, own: Array) -> Array:
+        return (block.values[:, :-1] + mean - own @ slopes).astype(dtype)
+
+    return Cells(predicted.stack(place, levels))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from paretope._types import Array
 from paretope.errors import InputError
-from paretope.plugins import Context, Expression, ExpressionBlock, Published, Subject
+from paretope.plugins import Context, Published, Subject
 
 MIN_SHARED = 3
 MinCounts = Annotated[
@@ -55,12 +55,6 @@ def match_genes(
         f"{len(ours[0]):,}{folded}."
     )
     return places
-
-
-def shared_counts(target: Expression, block: ExpressionBlock, genes: Array) -> Array:
-    """Return each cell's counts among `genes`, or its detected genes if the counts are gone."""
-    raw = block.raw[:, genes]
-    return (raw if target.whole else raw != 0).sum(axis=1)
 
 
 def _match(ours: pd.Index, theirs: pd.Index) -> tuple[Array, int]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import eigsh
 
+from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
@@ -29,20 +30,19 @@ def gene_scales(expression: Expression, genes: Array) -> Array:
 
 def covariance(expression: Expression, genes: Array) -> Array:
     """Return the covariance of the scaled log values of `genes`, given as column numbers."""
-    products = np.zeros((len(genes), len(genes)))
-    for block in expression.map(lambda block: block.log[:, genes]):
-        add_products(block, products)
+    products = expression.of_genes(genes).sum(lambda block: block.log, add=add_products)
     scale = gene_scales(expression, genes) * np.sqrt(max(expression.n_cells - 1, 1))
     _finish(products, expression.moments.mean[genes] * np.sqrt(expression.n_cells), 1 / scale)
     return products
 
 
-def add_products(block: sparse.csr_array, products: Array) -> None:
-    """Add `block.T @ block` to at least the upper triangle. The block must be sorted."""
+def add_products(total: Array | None, block: sparse.csr_array) -> Array:
+    """Add `block.T @ block` to at least the upper triangle of `total`. The block must be sorted."""
+    products = np.zeros((block.shape[1],) * 2) if total is None else total
     if block.nnz > _MAX_SPARSE_DENSITY * block.shape[0] * block.shape[1]:
         dense = block.toarray()
         products += dense.T @ dense
-        return
+        return products
     # Each column lists where its entries lie in `block`, so a task fills whole rows of `products`.
     places = np.arange(block.nnz, dtype=np.int32)
     columns = sparse.csr_array((places, block.indices, block.indptr), block.shape).tocsc()
@@ -52,6 +52,7 @@ def add_products(block: sparse.csr_array, products: Array) -> None:
         lambda first: _add_rows(first, products[first : first + _GENES_A_TASK], *arrays),
         range(0, len(products), _GENES_A_TASK),
     )
+    return products
 
 
 def mirror(products: Array) -> None:
@@ -83,12 +84,19 @@ def gene_components(expression: Expression, genes: Array, n: int) -> Components:
 
 def project_genes(expression: Expression, loadings: Array) -> Array:
     """Return the centred log values times `loadings` (genes × components), as float32."""
-    used = np.flatnonzero(loadings.any(axis=1))
+    used = np.flatnonzero(loadings.any(axis=1)) if loadings.any() else np.arange(1)
     loadings = np.ascontiguousarray(loadings[used])
     offset = expression.moments.mean[used] @ loadings
-    return expression.stack(
-        lambda block: (block.log[:, used] @ loadings - offset).astype(np.float32)
+    return expression.of_genes(used).stack(
+        lambda block: (block.log @ loadings - offset).astype(np.float32)
     )
+
+
+def least_squares(predictors: Cells, targets: Array) -> Array:
+    """Return the slopes of cells × T `targets` on the centred `predictors`, block by block."""
+    mean = predictors.mean
+    cross = predictors.sum(lambda block, own: (block.values - mean).T @ own, targets)
+    return np.linalg.lstsq(predictors.covariance, cross / len(predictors), rcond=1e-12)[0]
 
 
 @kernel

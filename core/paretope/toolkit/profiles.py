@@ -1,12 +1,13 @@
 """Archetype profiles: means over the cells, weighted by closeness to each archetype."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from paretope._data.cells import Cells
+from paretope._data.cells import Block, Cells
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import (
@@ -27,7 +28,11 @@ LengthScale = Annotated[
 
 def squared_distances(cells: Cells, positions: Array) -> Array:
     """Return cells × K squared distances."""
-    return np.column_stack([cells.squared_distances(position) for position in positions])
+    return cells.stack(partial(_squared_distances, positions))
+
+
+def _squared_distances(positions: Array, block: Block) -> Array:
+    return np.column_stack([block.squared_distances(position) for position in positions])
 
 
 def kernel_weights(cells: Cells, positions: Array, length_scale: float | None = None) -> Array:
@@ -39,9 +44,11 @@ def kernel_weights(cells: Cells, positions: Array, length_scale: float | None = 
         length_scale = float(np.median(np.linalg.norm(positions - cells.mean, axis=1))) / 2
         if len(positions) == 1 or length_scale == 0:  # the archetype is the mean of all cells
             return np.full((len(cells), len(positions)), 1 / len(cells))
-    exponents = squared_distances(cells, positions) / (-2 * length_scale**2)
-    weights = np.exp(exponents - exponents.max(axis=0))
-    return weights / weights.sum(axis=0)
+    distances, factor = Cells(squared_distances(cells, positions)), -0.5 / length_scale**2
+    least = np.min(distances.map(lambda block: [column.min() for column in block.values.T]), axis=0)
+    weights = Cells(distances.stack(lambda block: np.exp((block.values - least) * factor)))
+    totals = weights.mean * len(cells)
+    return weights.stack(lambda block: block.values / totals)
 
 
 def profile_table(subject: Subject | Published, context: Context) -> pd.DataFrame:
@@ -64,11 +71,11 @@ def regressed_programs(expression: Expression, usage: Array) -> Array:
             f"{expression.values} values."
         )
 
-    def products(block: ExpressionBlock) -> Array:
+    def products(block: ExpressionBlock, own: Array) -> Array:
         linear = block.linear
-        return (linear.T @ (usage[block.rows] / linear.sum(axis=1).clip(min=1e-300)[:, None])).T
+        return (linear.T @ (own / linear.sum(axis=1).clip(min=1e-300)[:, None])).T
 
-    programs = np.linalg.lstsq(usage.T @ usage, expression.sum(products))[0].clip(min=1e-300)
+    programs = np.linalg.lstsq(usage.T @ usage, expression.sum(products, usage))[0].clip(min=1e-300)
     return programs / programs.sum(axis=1, keepdims=True)
 
 

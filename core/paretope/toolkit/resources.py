@@ -1,23 +1,26 @@
 """Reading users' tables of gene sets and of ligands and receptors."""
 
-import csv
+import statistics
 from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from paretope.errors import InputError
+from paretope.toolkit.text import Delimited
 
 
-def read_resource(path: Path, **options: object) -> pd.DataFrame:
-    """Return a delimited file, perhaps compressed, with every value as text."""
-    if not path.is_file():
-        raise InputError(f"{path} does not exist.")
-    options = {"sep": None, "engine": "python", **options}
-    try:
-        return pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig", **options)
-    except (ValueError, csv.Error, EOFError, OSError) as error:
-        raise InputError(f"{path} cannot be read as a table of UTF-8 text: {error}") from error
+def read_resource(path: Path) -> pd.DataFrame:
+    """Return a delimited file or a workbook as text, from the header on."""
+    rows = [row for _, row in Delimited.read(path).rows()]
+    width = statistics.mode(sum(map(bool, row)) for row in reversed(rows))
+    # A title has fewer fields than the rows. So has R's header, which leaves the row names bare.
+    first = next(
+        n for n, row in enumerate(rows) if sum(map(bool, row)) >= max(width - 1, min(width, 2))
+    )
+    table, header = pd.DataFrame(rows[first + 1 :], dtype=object), rows[first]
+    names = [""] * (len(header) == table.shape[1] - 1) + header
+    return table.reindex(columns=range(len(names))).set_axis(names, axis=1)
 
 
 def named_columns(

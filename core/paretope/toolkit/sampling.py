@@ -1,11 +1,14 @@
 """Weighted samples that stand in for all cells."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from paretope._data.cells import Cells
+from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._types import Array
+
+Score = Callable[[Block], Array]
 
 
 class Sample(NamedTuple):
@@ -21,12 +24,40 @@ def draw(cumulative: Array, quantiles: Array) -> Array:
     return np.minimum(rows, len(cumulative) - 1)
 
 
+def block_sums(cells: Cells, score: Score) -> Array:
+    """Return each block's weighted sum of `score`."""
+    return np.array(cells.collect(lambda block: block.weighted_sum(score(block))))
+
+
+def draw_cells(cells: Cells, score: Score, sums: Array, quantiles: Array) -> tuple[Array, Array]:
+    """Return the row and score at each quantile of the cells' weights times their scores.
+
+    `sums` are the `block_sums`. They place each draw in a block, so no score leaves its block.
+    """
+    order, ends = np.argsort(quantiles), np.cumsum(sums)
+    owners = draw(ends, quantiles[order])
+    within = 1 - (ends[owners] - quantiles[order] * ends[-1]) / np.maximum(sums[owners], 1e-300)
+    within, firsts = within.clip(0, 1 - 1e-15), np.searchsorted(owners, np.arange(len(sums) + 1))
+
+    def pick(block: Block) -> tuple[Array, Array]:
+        number = block.rows.start // BLOCK_ROWS
+        if len(own := within[firsts[number] : firsts[number + 1]]) == 0:
+            return np.empty(0, np.int64), own
+        scores = score(block)
+        rows = draw(np.cumsum(scores * block.weights), own)
+        return block.rows.start + rows, scores[rows]
+
+    rows, scores = (np.concatenate(parts) for parts in zip(*cells.collect(pick), strict=True))
+    back = np.argsort(order)
+    return rows[back], scores[back]
+
+
 def importance_sample(
     cells: Cells,
     size: int,
     uniform_share: float,
     rng: np.random.Generator,
-    scores: Array | None = None,
+    scores: Score | None = None,
 ) -> Sample:
     """Make `size` draws with probability q, and weigh each by its own weight over `size` × q.
 
@@ -34,16 +65,30 @@ def importance_sample(
     the squared distances from the mean. Each draw comes from its own equal slice of q, which
     lowers the variance.
     """
-    scores = cells.spread if scores is None else scores
-    total = cells.weighted_sum(scores)
-    base = uniform_share / cells.weights.sum()
-    if total > 0:
-        slope = (1 - uniform_share) / total
+    mean, (weights, sums) = cells.mean, cells.block_totals.T
+    score = scores or (lambda block: block.squared_distances(mean))
+    sums = sums if scores is None else block_sums(cells, score)
+    if (total := sums.sum()) > 0:
+        base, slope = uniform_share / cells.total_weight, (1 - uniform_share) / total
     else:
-        base, slope = 1 / cells.weights.sum(), 0.0
-    masses = scores * slope
-    masses += base
-    masses *= cells.weights
-    drawn = draw(np.cumsum(masses, out=masses), (np.arange(size) + rng.random(size)) / size)
-    rows, counts = np.unique(drawn, return_counts=True)
-    return Sample(rows, counts / (size * (base + slope * scores[rows])))
+        base, slope = 1 / cells.total_weight, 0.0
+    drawn, chances = draw_cells(
+        cells,
+        lambda block: base + slope * score(block),
+        base * weights + slope * sums,
+        (np.arange(size) + rng.random(size)) / size,
+    )
+    rows, firsts, counts = np.unique(drawn, return_index=True, return_counts=True)
+    return Sample(rows, counts / (size * chances[firsts]))
+
+
+def highest(cells: Cells, score: Score, n: int) -> Array:
+    """Return the rows of the `n` cells with the highest score, in rising order of it."""
+
+    def best(block: Block) -> tuple[Array, Array]:
+        scores = score(block)
+        rows = np.argpartition(scores, -min(n, len(scores)))[-n:]
+        return block.rows.start + rows, scores[rows]
+
+    rows, scores = (np.concatenate(parts) for parts in zip(*cells.collect(best), strict=True))
+    return rows[np.lexsort((-rows, scores))[-n:]]

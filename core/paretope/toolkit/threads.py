@@ -37,6 +37,16 @@ def single_threaded_blas() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep `parallel_map` from using other threads, where those are already at work."""
+    before, _state.busy = getattr(_state, "busy", False), True
+    try:
+        yield
+    finally:
+        _state.busy = before
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function` of each item, in order. A call from inside another stays on its thread."""
     tasks = list(items)
@@ -47,12 +57,11 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     waiting = iter(range(len(tasks)))
 
     def work() -> None:
-        _state.busy = True
         try:
-            for index in waiting:
-                results[index] = function(tasks[index])
+            with on_this_thread():
+                for index in waiting:
+                    results[index] = function(tasks[index])
         finally:
-            _state.busy = False
             list(waiting)  # after an error, leave the other threads nothing to start
 
     helpers = [_pool().submit(work) for _ in range(n_helpers)]

@@ -1,10 +1,12 @@
 """Exact usages for given archetypes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from paretope._data.cells import Cells
+from paretope._data.cells import Block, Cells
+from paretope._data.scratch import allocate, release
 from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.toolkit.usage_kernels import solve_block
@@ -25,22 +27,35 @@ def solve_usage(cells: Cells | Array, positions: Array) -> Usage:
     Where several mixtures give that point, the most even one is returned.
     """
     cells = cells if isinstance(cells, Cells) else Cells(cells)
+    solve, k = usage_solver(positions, cells.n_dims), len(positions)
+    usage = allocate((len(cells), k), np.float64, spill=cells.on_disk)
+    residuals = allocate((len(cells),), np.float64, spill=cells.on_disk)
+
+    def fill(block: Block) -> None:
+        for part in solve(block.values, Usage(usage[block.rows], residuals[block.rows])):
+            release(part)
+
+    cells.map(fill)
+    return Usage(usage, residuals)
+
+
+def usage_solver(positions: Array, n_dims: int) -> Callable[..., Usage]:
+    """Return `solve_usage` as a function of one block's values, which may run on a worker."""
     positions = np.ascontiguousarray(positions, dtype=np.float64)
-    if not 1 <= len(positions) <= MAX_ARCHETYPES or positions.shape[1:] != (cells.n_dims,):
+    if not 1 <= len(positions) <= MAX_ARCHETYPES or positions.shape[1:] != (n_dims,):
         raise InputError(
-            f"Expected 1 to {MAX_ARCHETYPES} archetypes in the cells' {cells.n_dims} dimensions, "
+            f"Expected 1 to {MAX_ARCHETYPES} archetypes in the cells' {n_dims} dimensions, "
             f"got an array of shape {positions.shape}."
         )
     # The median keeps nearby archetypes well resolved beside a distant one.
-    centre = read_only(np.sort(positions, axis=0)[len(positions) // 2])
-    centred = positions - centre
-    usage, residuals = np.empty((len(cells), len(positions))), np.empty(len(cells))
-    cells.map(
-        lambda block: solve_block(
-            block.values, centre, centred, usage[block.rows], residuals[block.rows]
-        )
-    )
-    return Usage(usage, residuals)
+    centre = np.sort(positions, axis=0)[len(positions) // 2]
+
+    def solve(values: Array, out: Usage | None = None) -> Usage:
+        out = out or Usage(np.empty((len(values), len(positions))), np.empty(len(values)))
+        solve_block(values, read_only(centre), positions - centre, *out)
+        return out
+
+    return solve
 
 
 def isolation(positions: Array) -> Array:

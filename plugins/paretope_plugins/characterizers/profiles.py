@@ -8,7 +8,10 @@ from pydantic import Field
 
 from paretope.plugins import Characterizer, Context, ExpressionBlock, Findings, Subject
 from paretope.toolkit import Array
+from paretope.toolkit.jit import kernel
+from paretope.toolkit.lanes import WIDTH, load, padded, store
 from paretope.toolkit.profiles import LengthScale, gene_table, kernel_weights, specificity
+from paretope.toolkit.usage_kernels import clear, lane_matrix
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,14 @@ class Profiles(Characterizer):
         low, high = mean - self.clip * std, mean + self.clip * std
         zero = np.clip(0, low, high)
 
-        def weighted_sums(block: ExpressionBlock) -> Array:
+        def weighted_sums(block: ExpressionBlock, own: Array) -> Array:
             # Clipped values are measured from the clipped zero, which keeps them sparse.
-            log = block.log
-            clipped, genes = log.copy(), log.indices
-            clipped.data = np.clip(clipped.data, low[genes], high[genes]) - zero[genes]
-            return np.stack([(m.T @ weights[block.rows]).T for m in (clipped, log, block.raw)])
+            raw = block.raw
+            return _sums(block.log.data, raw.data, raw.indices, raw.indptr, padded(own), bounds)
 
-        clipped, log_mean, raw_mean = expression.sum(weighted_sums)
+        bounds, k = np.column_stack([low, high, zero]), len(subject.names)
+        sums = expression.sum(weighted_sums, weights)[:, :k].reshape(-1, 3, k)
+        clipped, log_mean, raw_mean = sums.transpose(1, 2, 0)
         score = (clipped + zero - mean) / np.where(std > 0, std, np.nan)
         return Findings(
             gene_table(
@@ -47,3 +50,22 @@ class Profiles(Characterizer):
                 specificity=specificity(score),
             )
         )
+
+
+@kernel
+def _sums(
+    log: Array, raw: Array, genes: Array, starts: Array, weights: Array, bounds: Array
+) -> Array:
+    """Return three rows a gene: the weighted sums of its clipped, log and raw values."""
+    sums = lane_matrix(3 * len(bounds), weights.shape[1])
+    clear(sums)
+    for lane in range(0, weights.shape[1], WIDTH):
+        for cell in range(len(weights)):
+            own = load(weights, cell, lane)
+            for entry in range(starts[cell], starts[cell + 1]):
+                gene, value = genes[entry], log[entry]
+                clipped = min(max(value, bounds[gene, 0]), bounds[gene, 1]) - bounds[gene, 2]
+                for place, term in enumerate((clipped, value, raw[entry])):
+                    row = 3 * gene + place
+                    store(sums, row, lane, load(sums, row, lane) + own * term)
+    return sums

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from paretope.errors import InputError
-from paretope.plugins import Context, Expression, ExpressionBlock, Mapper, Network, Subject
+from paretope.plugins import Cells, Context, Expression, Mapper, Network, Subject
 from paretope.toolkit import Array
-from paretope.toolkit.genes import MinCounts, match_genes, shared_counts
-from paretope.toolkit.pca import gene_components, project_genes
+from paretope.toolkit.genes import MinCounts, match_genes
+from paretope.toolkit.pca import gene_components, least_squares, project_genes
 from paretope.toolkit.usage import solve_usage
 
 _MAX_GENES, _N_COMPONENTS = 2000, 50
@@ -41,7 +41,8 @@ class Simplex(Mapper):
             )
         if usage is None:
             usage = _regressed(reference, places[theirs], theirs, target)
-        counts = target.stack(lambda block: shared_counts(target, block, theirs))
+        whole, shared = target.whole, target.of_genes(theirs)
+        counts = shared.stack(lambda block: (block.raw if whole else block.raw != 0).sum(axis=1))
         usage[counts < min(self.min_counts, len(theirs))] = np.nan
         return usage
 
@@ -94,15 +95,14 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     chosen = chosen[np.argsort(ours[chosen])]
     genes, columns = ours[chosen], theirs[chosen]
     _, loadings = gene_components(source, genes, min(_N_COMPONENTS, len(genes), len(cells) - 1))
-    scores = project_genes(source, loadings).astype(np.float64)
-    mapping = loadings[genes] @ np.linalg.lstsq(scores, cells.load() - cells.mean, rcond=1e-6)[0]
+    mapping = loadings[genes] @ least_squares(Cells(project_genes(source, loadings)), cells.load())
     offset = cells.mean - source.moments.mean[genes] @ mapping
-
-    def place(block: ExpressionBlock) -> Array:
-        return solve_usage(block.log[:, columns] @ mapping + offset, reference.positions).usage
-
-    return target.stack(place)
+    order, positions = np.argsort(columns), reference.positions
+    mapping = mapping[order]
+    return target.of_genes(columns[order]).stack(
+        lambda block: solve_usage(block.log @ mapping + offset, positions).usage
+    )
 
 
 def _totals(expression: Expression, genes: Array) -> Array:
-    return expression.stack(lambda block: block.linear[:, genes].sum(axis=1))
+    return expression.of_genes(np.sort(genes)).stack(lambda block: block.linear.sum(axis=1))

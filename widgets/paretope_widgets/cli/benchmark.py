@@ -7,7 +7,7 @@ import paretope as pt
 
 def main(options: Namespace) -> None:
     """Compare the fitting plugins on the input's embedding, making one if there is none."""
-    adata = pt.read(options.input)
+    adata = pt.read(options.input, lazy="auto")
     if adata.n_vars and options.use_rep is None:
         pt.preprocess(adata)
     result = pt.benchmark(

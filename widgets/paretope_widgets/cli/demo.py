@@ -10,11 +10,11 @@ from paretope_widgets.cli.run import analyse
 
 def main(options: Namespace) -> None:
     """Run the main job, with its defaults, on simulated counts."""
-    require_writable(options.out, None, options.overwrite)
+    require_writable(options.out, [], options.overwrite)
     adata = pt.simulate.counts()
     truth = adata.obsm["true_usage"]
     print(f"Simulated {adata.n_obs:,} cells from {truth.shape[1]} archetypes.")
     defaults = parser().parse_args(["run", "simulated", f"--out={options.out}"])
-    fit = analyse(adata, defaults, "Archetypes of simulated cells")
+    fit = analyse(adata, None, defaults, "Archetypes of simulated cells")
     found = pt.simulate.recovery(fit.usage, truth)
     print(f"The usages correlate with the true ones at r = {found.min():.2f} to {found.max():.2f}.")

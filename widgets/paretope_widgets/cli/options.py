@@ -25,6 +25,12 @@ def parser() -> ArgumentParser:
 
     _add_run(command("run", "go from counts to archetypes, their genes and a report"))
 
+    add = command("view", "show a tissue and its archetypes in napari").add_argument
+    add("input", help="an .h5ad file, a zarr or SpatialData store, or an instrument's output")
+    add("--image", metavar="PATH", help="an OME-Zarr image to put behind the cells")
+    add("--key", help="the fit or mapper's result to show first")
+    add("--section", metavar="NAME", help="the section to show first")
+
     plugins = command("plugins", "list the installed plugins")
     actions = plugins.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("show", help="describe a plugin and its parameters").add_argument("name")
@@ -33,7 +39,7 @@ def parser() -> ArgumentParser:
     add = command(
         "benchmark", "compare initializers, optimizers and coresets on your data"
     ).add_argument
-    add("input", type=Path, help="as for run, or an .npy embedding")
+    add("input", help="as for run, or an .npy embedding")
     add("-k", "--n-archetypes", type=int, metavar="K", required=True)
     add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
     add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
@@ -43,7 +49,10 @@ def parser() -> ArgumentParser:
 
 
 def _add_run(run: ArgumentParser) -> None:
-    run.add_argument("input", type=Path, help="an .h5ad file, a zarr store, or 10x output")
+    run.add_argument(
+        "input",
+        help="an .h5ad file, a zarr or SpatialData store, an instrument's output, or a table",
+    )
     run.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
     run.add_argument("--overwrite", action="store_true", help="replace earlier results there")
     run.add_argument("--seed", type=int, default=0, help="seeds every random choice (default: 0)")
@@ -58,6 +67,27 @@ def _add_run(run: ArgumentParser) -> None:
     add("--batch-key", metavar="COL", help="merge these batches with Harmony")
     add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
     add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
+
+    add = run.add_argument_group("tables (.csv, .tsv, .xlsx)").add_argument
+    add(
+        "--genes-in", choices=["rows", "columns"], help="the table holds expression, this way round"
+    )
+    add("--drop-missing", action="store_true", help="leave out rows that lack a value")
+    add("--table", metavar="NAME", help="the sheet, or the table of a SpatialData store")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
+    add("--encoding", help="the text encoding, if not Unicode or Western European")
+
+    add = run.add_argument_group("large data").add_argument
+    add("--lazy", action="store_true", help="leave the matrix on disk (default: if it is large)")
+    add(
+        "--scheduler", metavar="ADDRESS", help="work on this dask cluster, which can read the input"
+    )
+    add("--in-place", action="store_true", help="also add the results to the input store")
+
+    add = run.add_argument_group("tissue").add_argument
+    add("--spatial", metavar="FILE", help="map the archetypes onto this tissue")
+    add("--mapper", metavar="NAME", default="ulm", help="ulm for scores, or simplex for usages")
+    add("--section-key", metavar="COL", help="the column of sections (default: looked for)")
 
     add = run.add_argument_group("fit").add_argument
     add(

@@ -1,29 +1,31 @@
-"""The output folder: `result.zarr`, `tables/` and `report.html`."""
+"""The output folder: `result.zarr`, `tables/`, `report.html` and perhaps `tissue.zarr`."""
 
-import re
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
-import pandas as pd
+import numpy as np
 from anndata import AnnData
+from scipy import sparse
 
 import paretope as pt
 from paretope.errors import InputError
+from paretope_widgets.cli.tables import tables, write_csv
 from paretope_widgets.page import report
 
 _RESULT, _REPORT, _TABLES = "result.zarr", "report.html", "tables"
+TISSUE = "tissue.zarr"
 _LISTING = ".written"  # the tables of the last run; no other file is ever removed
 
 
-def require_writable(out: Path, source: Path | None, overwrite: bool) -> None:
+def require_writable(out: Path, sources: list[str], overwrite: bool) -> None:
     """Refuse, before any work, a folder where writing would lose something."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give -o a folder.")
-    taken = [name for name in (_RESULT, _REPORT, _TABLES) if (out / name).exists()]
-    if source is not None:
-        source, folder = source.resolve(), out.resolve()
+    taken = [name for name in (_RESULT, _REPORT, _TABLES, TISSUE) if (out / name).exists()]
+    for given in sources:
+        source, folder = Path(given).expanduser().resolve(), out.resolve()
         if folder.is_relative_to(source):
             raise InputError(f"{out} is inside the input. Choose another folder.")
         if any(source.is_relative_to((folder / name).resolve()) for name in taken):
@@ -38,48 +40,30 @@ def require_writable(out: Path, source: Path | None, overwrite: bool) -> None:
         )
 
 
-def write_results(adata: AnnData, out: Path, title: str) -> None:
+def write_results(adata: AnnData, tissue: AnnData | None, options: Namespace, title: str) -> None:
     """Write everything to scratch paths first, so that a failure leaves earlier results whole."""
-    folder = out / _TABLES
+    out, folder = options.out, options.out / _TABLES
     folder.mkdir(parents=True, exist_ok=True)
     listing = folder / _LISTING
-    stale = set(listing.read_text().split()) if listing.exists() else set()
-    with ExitStack() as moves:
-        written = []
-        for name, table in _tables(adata):
-            written.append(f"{quote(name, safe='')}.csv")
-            scratch = moves.enter_context(pt.replacing(folder / written[-1]))
-            _as_text(table).to_csv(scratch, index=False, float_format="%.7g")
-        moves.enter_context(pt.replacing(listing)).write_text("\n".join(written))
-        report(adata, moves.enter_context(pt.replacing(out / _REPORT)), title=title)
-        pt.write(adata, out / _RESULT, overwrite=True)
-    for path in folder.iterdir():
-        if path.name in stale.difference(written):
-            path.unlink()
+    with pt.locked(out / _RESULT):
+        stale = set(listing.read_text().split()) if listing.exists() else set()
+        with ExitStack() as moves:
+            written = []
+            for name, parts in tables(adata, tissue):
+                written.append(f"{quote(name, safe='')}.csv")
+                write_csv(parts, moves.enter_context(pt.replacing(folder / written[-1])))
+            moves.enter_context(pt.replacing(listing)).write_text("\n".join(written))
+            page = moves.enter_context(pt.replacing(out / _REPORT))
+            report(adata, page, tissue=tissue, title=title)
+            if tissue is not None:
+                _write_store(tissue, out / TISSUE, options.spatial)
+            _write_store(adata, out / _RESULT, options.input)
+        for path in folder.iterdir():
+            if path.name in stale.difference(written):
+                path.unlink()
 
 
-def _tables(adata: AnnData) -> Iterator[tuple[str, pd.DataFrame]]:
-    fit = pt.get_fit(adata)
-    dims = [f"{fit.record['use_rep']}_{dim + 1}" for dim in fit.record["dims"]]
-    positions = pd.DataFrame(fit.positions, pd.Index(fit.names, name="archetype"), dims)
-    yield "archetypes", positions.reset_index()
-    usage = pd.DataFrame(fit.usage, adata.obs_names.rename("cell"), list(fit.names))
-    yield "usage", usage.assign(dominant=fit.dominant).reset_index()
-    yield "flags", fit.flags
-    results: dict[str, pt.Findings | pt.Selection] = {**pt.get_findings(adata)}
-    with suppress(InputError):
-        results["selection"] = pt.get_selection(adata)
-    for name, result in results.items():
-        yield name, result.table
-        for detail, table in result.details.items():
-            yield f"{name}_{detail}", table
-
-
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-
-    def defuse(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) else value
-
-    text = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
-    return table.assign(**{name: table[name].map(defuse) for name in text}).rename(columns=defuse)
+def _write_store(adata: AnnData, path: Path, source: str) -> None:
+    """Expression that was left on disk is not copied."""
+    in_memory = adata.X is None or isinstance(adata.X, np.ndarray) or sparse.issparse(adata.X)
+    pt.write(adata, path, overwrite=True, input_path=None if in_memory else source)

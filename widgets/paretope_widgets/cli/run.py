@@ -1,32 +1,59 @@
 """`paretope run`."""
 
 from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from anndata import AnnData
 
 import paretope as pt
-from paretope.errors import InputError, unknown
-from paretope.plugins import Characterizer, Coreset, Criterion, Initializer, Optimizer
+from paretope.errors import InputError, import_extra, unknown
+from paretope.plugins import Characterizer, Coreset, Criterion, Initializer, Mapper, Optimizer
 from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets.cli.output import require_writable, write_results
 from paretope_widgets.cli.settings import Settings
 from paretope_widgets.plots.findings import feature_labels
 
-_MIN_CELLS_FOR_TESTS = 100
+_MIN_CELLS_FOR_TESTS, _CONNECT_SECONDS = 100, 10
+_READING = ("table", "genes_in", "drop_missing", "decimal", "encoding")
 
 
 def main(options: Namespace) -> None:
     """Analyse the input file."""
-    require_writable(options.out, options.input, options.overwrite)
-    analyse(pt.read(options.input), options, f"Archetypes of {options.input.name}")
+    sources = [each for each in (options.input, options.spatial) if each is not None]
+    require_writable(options.out, sources, options.overwrite)
+    if options.in_place and not Path(options.input, "obs").exists() | Path(
+        options.input, "tables"
+    ).exists() | options.input.endswith(".h5ad"):
+        raise InputError("--in-place needs a local zarr store or h5ad file as the input.")
+    with _client(options.scheduler):
+        lazy: Any = options.lazy or options.scheduler is not None or "auto"
+        reading = {name: getattr(options, name) for name in _READING}
+        adata = pt.read(options.input, lazy=lazy, **reading)
+        tissue = None if options.spatial is None else pt.read(options.spatial, lazy=lazy)
+        analyse(
+            adata, tissue, options, f"Archetypes of {Path(options.input.partition('?')[0]).name}"
+        )
+        if options.in_place:
+            pt.save(adata, options.input)
 
 
-def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
+def _client(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No dask scheduler answers at {address}: {error}") from error
+
+
+def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: str) -> pt.Fit:
     """Run the verbs, write the results, and print a summary."""
     has_genes = adata.n_vars > 0 and (adata.X is not None or options.layer is not None)
-    _check_options(adata, options)
+    _check_options(adata, tissue, options)
 
     # Every plugin is configured first, so that a mistake shows before the work.
     settings = Settings(options.set)
@@ -48,9 +75,16 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
         "sample_key": options.sample_key,
         "condition": options.condition,
         "net": options.gene_sets,
+        "section_key": options.section_key,
     }
     names = _characterizers(adata, options, has_genes)
     characterizers = [settings.create(Characterizer, name, **shared) for name in names]
+    mapper = None if tissue is None else settings.create(Mapper, options.mapper)
+    structure = [
+        (each, settings.create(Characterizer, "spatial_structure", **shared))
+        for each in (adata, tissue)
+        if each is not None and pt.has_tissue(each) and find_spec("squidpy")
+    ]
     settings.require_all_used()
 
     if has_genes:
@@ -69,8 +103,24 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
     fit = pt.fit(adata, k, sample_key=options.sample_key, **recipe)
     print(fit.summary())
     findings = [pt.characterize(adata, each, random_state=options.seed) for each in characterizers]
-    write_results(adata, options.out, title)
-    if has_genes:
+    if (
+        fit.unit == "rows"
+        and "covariates" not in names
+        and not adata.obs.select_dtypes("category").drop(columns=f"{fit.key}_dominant").empty
+    ):
+        # Each row of a table is an individual, unless --sample-key says otherwise.
+        _if_possible(adata, "covariates", sample_key=None)
+    keys = {id(adata): fit.key}
+    if tissue is not None and mapper is not None:
+        keys[id(tissue)] = f"{fit.key}_{options.mapper.rpartition(':')[2]}"
+        pt.project(adata, tissue, mapper, key_added=keys[id(tissue)], random_state=options.seed)
+    for each, plugin in structure:
+        _if_possible(each, plugin, key=keys[id(each)])
+    write_results(adata, tissue, options, title)
+    if fit.unit == "rows":
+        for name, rows in fit.nearest().groupby("archetype", observed=True):
+            print(f"  Nearest to {name}: {', '.join(rows['name'])}")
+    elif has_genes:
         top = findings[0].top(6)
         for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
             print(f"  {name}: {', '.join(labels)}")
@@ -78,7 +128,15 @@ def analyse(adata: AnnData, options: Namespace, title: str) -> pt.Fit:
     return fit
 
 
-def _check_options(adata: AnnData, options: Namespace) -> None:
+def _if_possible(adata: AnnData, plugin: str | Characterizer, **options: Any) -> None:
+    """Run a step that nobody asked for, whose refusal must not cost the other results."""
+    try:
+        pt.characterize(adata, plugin, **options)
+    except InputError as error:
+        print(f"Left out one step: {error}")
+
+
+def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -> None:
     for column in (options.sample_key, options.batch_key, options.condition):
         if column is not None and column not in adata.obs:
             raise unknown("obs column", column, adata.obs.columns)
@@ -86,6 +144,10 @@ def _check_options(adata: AnnData, options: Namespace) -> None:
         raise InputError(f"-k must be from 1 to {MAX_ARCHETYPES}; got {options.n_archetypes}.")
     if options.condition is not None and options.sample_key is None:
         raise InputError("--condition needs --sample-key, because cells are not replicates.")
+    if options.section_key is not None:
+        pt.get_sections(adata if tissue is None else tissue, options.section_key)
+    elif tissue is not None:
+        pt.get_sections(tissue)
     sets = Path(options.gene_sets or "")
     if sets.suffix and not sets.expanduser().is_file():
         raise InputError(f"{sets} does not exist.")

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from paretope.errors import InputError, unknown
 from paretope.plugins import Plugin, create, find, load_offer
+from paretope_widgets.forms import Field
 
 Kind = TypeVar("Kind", bound=Plugin)
 
@@ -22,12 +23,13 @@ class Settings:
 
     def create(self, kind: type[Kind], name: str, **defaults: Any) -> Kind:
         """Return the plugin `name`, given those `defaults` that it has a parameter for."""
-        fields = load_offer(find(kind.kind, name)).schema()["properties"]
+        schema = load_offer(find(kind.kind, name)).schema()
+        fields = schema["properties"]
         parameters = {
             key: value for key, value in defaults.items() if key in fields and value is not None
         }
         for key, text in self._given.get(name, {}).items():
-            parameters[key] = _parse(text, fields.get(key, {}))
+            parameters[key] = Field.of(key, schema).parse(text) if key in fields else text
         self._created.append(name)
         return create(kind, name, **parameters)
 
@@ -35,11 +37,3 @@ class Settings:
         """Refuse a setting for a plugin that does not run."""
         for name in self._given.keys() - set(self._created):
             raise unknown("plugin in --set", name, self._created)
-
-
-def _parse(text: str, field: dict[str, Any]) -> Any:
-    """Make None and lists; pydantic converts the rest from text."""
-    types = {option.get("type") for option in field.get("anyOf", [field])}
-    if "null" in types and text.lower() == "none":
-        return None
-    return text.split(",") if "array" in types else text

@@ -1,7 +1,5 @@
 """The report: one self-contained HTML file."""
 
-import base64
-import io
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,62 +8,125 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 import paretope as pt
 from paretope.errors import InputError
 from paretope_widgets import plots
+from paretope_widgets.page import chapters
 from paretope_widgets.page.methods import methods
+from paretope_widgets.page.pictures import figure
+from paretope_widgets.plots.choices import statistics
 from paretope_widgets.plots.findings import feature_labels
 
-_N_LISTED = 8
+_N_LISTED, _MAX_TRAITS = 8, 30
 
 
 def report(
     adata: AnnData,
     path: str | os.PathLike[str],
     *,
+    tissue: AnnData | None = None,
     key: str = "archetypes",
     title: str = "Archetypes",
 ) -> None:
-    """Write the fit under `key`, and all that is stored about it, as one HTML file."""
+    """Write the fit under `key`, and all that is stored about it, as one HTML file.
+
+    `tissue` is a section that `paretope.project` has mapped the fit onto.
+    """
     fit, findings = pt.get_fit(adata, key), pt.get_findings(adata, key)
     selection = _if_stored(lambda: pt.get_selection(adata, key))
     preprocessing = _if_stored(lambda: pt.get_preprocessing(adata))
-    figures = [
-        _figure(
-            "The cells, coloured by their dominant archetype.", plots.archetypes, adata, key=key
-        )
+    general = {name: found for name, found in findings.items() if _is_general(found)}
+    mapped = [] if tissue is None else _mapped(tissue)
+    own = [chapters.tissue(adata, fit)] if pt.has_tissue(adata) else []
+    further = [
+        *(
+            chapters.conditions(adata, key, each)
+            for each in findings.values()
+            if chapters.is_conditions(each)
+        ),
+        *(chapters.crosstalk(each) for each in findings.values() if chapters.is_crosstalk(each)),
+        *own,
+        *(chapters.tissue(tissue, placed) for placed in mapped if tissue is not None),
     ]
-    if fit.n_archetypes > 2:
-        caption = "Each cell at the mixture of archetypes that it uses."
-        figures.append(_figure(caption, plots.simplex, adata, key=key))
-    evidence = []
-    if selection is not None:
-        evidence.append(_figure("The number of archetypes.", plots.selection, adata, key=key))
-        if "splits" in selection.details:
-            evidence.append(
-                _figure("How archetypes split as their number grows.", plots.splits, adata, key=key)
-            )
-    if preprocessing is not None and preprocessing.dimensions is not None:
-        evidence.append(_figure("The number of dimensions.", plots.dimensions, adata))
+    listed = {
+        name: found
+        for name, found in findings.items()
+        if name not in general and not chapters.has_chapter(found)
+    }
+    elsewhere = [
+        found
+        for placed in mapped
+        if tissue is not None
+        for found in pt.get_findings(tissue, placed.key).items()
+    ]
     templates = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
     page = templates.get_template("report.html").render(
         title=title,
         fit=fit,
-        headline=fit.summary().partition("\n")[0],
-        selection=selection,
-        general={name: found for name, found in findings.items() if _is_general(found)},
-        findings=findings,
-        figures=figures,
-        cards=_cards(fit, findings),
-        evidence=evidence,
-        methods=methods(fit, findings, selection, preprocessing),
+        opening=_opening(fit, selection, general),
+        general=general,
+        listed=listed,
+        figures=_overview(adata, fit),
+        cards=_cards(fit, listed),
+        chapters=further,
+        evidence=_evidence(adata, key, selection, preprocessing),
+        methods=methods(fit, [*findings.items(), *elsewhere], selection, preprocessing, mapped),
     )
-    with pt.replacing(Path(path)) as scratch:
+    if not (target := Path(path).expanduser()).parent.is_dir() or target.is_dir():
+        raise InputError(f"{target} must be a file in a folder that exists.")
+    with pt.replacing(target) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _opening(
+    fit: pt.Fit, selection: pt.Selection | None, general: dict[str, pt.Findings]
+) -> list[str]:
+    """Say how many archetypes there are and why, and whether the polytope is real."""
+    why = "Their number was set by hand."
+    if selection is not None:
+        agreed = selection.recommended == fit.n_archetypes
+        why = selection.reason if agreed else f"{why} {selection.reason}"
+    verdicts = [note for found in general.values() for note in found.notes]
+    untested = f"Whether the {fit.unit} really fill a polytope was not tested; “shape” does that."
+    return [fit.summary().partition("\n")[0], why, *(verdicts or [untested])]
+
+
+def _overview(adata: AnnData, fit: pt.Fit) -> list[dict[str, Any]]:
+    ellipses = _if_stored(lambda: pt.get_ellipsoids(adata, fit.key)) is not None
+    caption = f"The {fit.unit}, coloured by their dominant archetype."
+    caption += " Ellipses hold 95% of the archetypes of resampled data." * ellipses
+    figures = [figure(caption, plots.archetypes, adata, ellipses=ellipses, key=fit.key)]
+    if fit.n_archetypes > 2:
+        caption = f"The {fit.unit}, each at the mixture of archetypes that it uses."
+        figures.append(figure(caption, plots.simplex, adata, key=fit.key))
+    return figures
+
+
+def _evidence(
+    adata: AnnData, key: str, selection: pt.Selection | None, preprocessing: pt.Preprocessing | None
+) -> list[dict[str, Any]]:
+    figures = []
+    if selection is not None:
+        for name in statistics(selection):
+            figures.append(
+                figure("The number of archetypes.", plots.selection, adata, name, key=key)
+            )
+        if "splits" in selection.details:
+            caption = "How archetypes split as their number grows."
+            figures.append(figure(caption, plots.splits, adata, key=key))
+    if preprocessing is not None and preprocessing.dimensions is not None:
+        figures.append(figure("The number of dimensions.", plots.dimensions, adata))
+    return figures
+
+
+def _mapped(tissue: AnnData) -> list[pt.Placement]:
+    keys = [key for key, role in pt.get_keys(tissue).items() if role == "projection"]
+    if not keys:
+        raise InputError("Nothing was mapped onto the tissue. Call paretope.project first.")
+    return [pt.get_placement(tissue, key) for key in keys]
 
 
 def _is_general(found: pt.Findings) -> bool:
@@ -80,40 +141,36 @@ def _if_stored(get: Callable[[], Any]) -> Any:
         return None
 
 
-def _figure(
-    caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any
-) -> dict[str, str]:
-    # A bare Figure needs no display, and leaves the user's pyplot state alone.
-    figure, image = Figure(figsize=(5.2, 4), layout="constrained"), io.BytesIO()
-    plot(*arguments, ax=figure.subplots(), **options)
-    figure.savefig(image, format="png", dpi=150)
-    return {"caption": caption, "png": base64.b64encode(image.getvalue()).decode()}
-
-
 def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]]:
-    tops = {
-        name: found.top(_N_LISTED) for name, found in findings.items() if not _is_general(found)
-    }
-    dominant = fit.dominant
-    cards = []
+    tops = {name: found.top(_N_LISTED) for name, found in findings.items()}
+    nearest, cards = fit.nearest() if fit.unit == "rows" else None, []
     for name, color in zip(fit.names, plots.colors(fit.n_archetypes), strict=True):
         lists = {}
+        if fit.traits is not None:
+            own = fit.traits.loc[name]
+            shares = (own - fit.traits.min()) / (fit.traits.max() - fit.traits.min())
+            rows = zip(own.index, own.map("{:.4g}".format), 100 * shares.fillna(0), strict=True)
+            lists["In the table's units" if fit.unit == "rows" else "Composition"] = list(rows)[
+                :_MAX_TRAITS
+            ]
         for title, top in tops.items():
             own = top[top["archetype"] == name]
-            widths = 100 * own["score"] / top["score"].max()
-            labels = feature_labels(own)
-            if "receiver" in own:
-                labels += " (" + own["receiver"].astype(str) + ")"
-            lists[title] = list(zip(labels, own["score"], widths, strict=True))
-        n_cells = int(np.count_nonzero(dominant == name))
-        flags = fit.flags["message"][fit.flags["archetype"] == name]
+            widths, scores = (
+                100 * own["score"] / top["score"].max(),
+                own["score"].map("{:.2f}".format),
+            )
+            lists[title] = list(zip(feature_labels(own), scores, widths, strict=True))
+        n_cells = int(np.count_nonzero(fit.dominant == name))
         cards.append(
             {
                 "name": name,
                 "color": color,
                 "n_cells": n_cells,
                 "share": n_cells / len(fit.rows),
-                "flags": list(flags),
+                "flags": list(fit.flags["message"][fit.flags["archetype"] == name]),
+                "nearest": []
+                if nearest is None
+                else list(nearest["name"][nearest["archetype"] == name]),
                 "lists": lists,
             }
         )

@@ -1,12 +1,22 @@
 """The evidence for the number of dimensions and of archetypes."""
 
+from typing import Any, Literal
+
+import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, MaxNLocator
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import pdist, squareform
 
 import paretope as pt
 from paretope.errors import InputError, unknown
 from paretope_widgets.plots.style import FAINT, INK, axes, colors, literal
+
+
+def statistics(choice: pt.Selection) -> list[str]:
+    """List the columns of a selection's table that can be drawn."""
+    return list(choice.table.select_dtypes("number").dropna(axis=1, how="all").columns[1:])
 
 
 def selection(
@@ -18,13 +28,50 @@ def selection(
     statistic = statistic or table.columns[0]
     if statistic not in table:
         raise unknown("statistic", statistic, table.columns)
-    ax = axes(ax, 4.5, 3.2)
+    ax = axes(ax, 3.9, 2.9)
     ax.plot(table[statistic], "o-", color=INK, markersize=4)
     ax.axvline(choice.recommended, color=colors(2)[1], label="recommended", zorder=0)
     label = literal(statistic).replace("r2", "R²").replace("_", " ")
     ax.set(xlabel="Archetypes", ylabel=label[0].upper() + label[1:])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
+    return ax
+
+
+def consensus(
+    adata: AnnData,
+    n_archetypes: int | None = None,
+    *,
+    of: Literal["cells", "archetypes"] = "cells",
+    key: str = "archetypes",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how fits from different seeds agree, by default at the recommended K.
+
+    `cells` shows how often two cells share a dominant archetype, from `usage_stability`.
+    `archetypes` shows the distances between all seeds' archetypes, from `archetype_stability`.
+    """
+    kinds = {
+        "cells": ("usage_stability", "hamming", "Share of seeds that agree"),
+        "archetypes": ("archetype_stability", "euclidean", "Distance"),
+    }
+    if of not in kinds:
+        raise unknown("kind of consensus", of, kinds)
+    choice, (criterion, metric, label) = pt.get_selection(adata, key), kinds[of]
+    k, table = n_archetypes or choice.recommended, choice.details.get(criterion)
+    if table is None or k not in set(table["n_archetypes"]):
+        raise InputError(f"Call paretope.select with criteria={criterion!r} and K = {k} first.")
+    runs = table[table["n_archetypes"] == k].drop(columns="n_archetypes").dropna(axis=1)
+    distances = pdist(runs.to_numpy(float), metric)
+    order = leaves_list(linkage(distances, "average"))
+    matrix = squareform(distances)[np.ix_(order, order)]
+    ax = axes(ax, 4.8, 4)
+    style: Any = {"cmap": "Blues", "vmin": 0, "vmax": 1} if of == "cells" else {"cmap": "Blues_r"}
+    image = ax.imshow(1 - matrix if of == "cells" else matrix, interpolation="nearest", **style)
+    what = "Cells" if of == "cells" else "Archetypes of all seeds"
+    ax.set(xticks=[], yticks=[], xlabel=what, ylabel=what, title=f"K = {k}")
+    ax.spines[:].set_visible(True)
+    ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
     return ax
 
 

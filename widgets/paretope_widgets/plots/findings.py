@@ -1,12 +1,18 @@
 """Any characterizer's findings."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 import paretope as pt
 from paretope.errors import InputError, unknown
-from paretope_widgets.plots.style import axes, colors, literal
+from paretope.toolkit import Array
+from paretope_widgets.plots.colouring import category_colors
+from paretope_widgets.plots.style import axes, colors, literal, shortened, side_legend, slanted
 
 
 def feature_labels(table: pd.DataFrame) -> pd.Series:
@@ -16,15 +22,15 @@ def feature_labels(table: pd.DataFrame) -> pd.Series:
 
 def bars(findings: pt.Findings, archetype: str, *, n: int = 10, ax: Axes | None = None) -> Axes:
     """Draw one archetype's `n` highest scores."""
-    names = list(findings.table["archetype"].cat.categories)
-    if archetype not in names:
-        raise unknown("archetype", archetype, names)
-    top = findings.top(n)
+    shade, top = _color_of(findings, archetype), findings.top(n)
     top = top[top["archetype"] == archetype]
-    ax = axes(ax, 4.5, 0.25 * n + 1)
-    ax.barh(range(len(top)), top["score"], color=colors(len(names))[names.index(archetype)])
-    ax.set_yticks(range(len(top)), map(literal, feature_labels(top)))
+    labels = [shortened(label) for label in feature_labels(top)]
+    ax = axes(ax, 3.5 + 0.08 * max(map(len, labels), default=0), 0.25 * n + 1)
+    ax.barh(range(len(top)), top["score"], color=shade)
+    ax.set_yticks(range(len(top)), labels, fontsize="small")
     ax.set(xlabel="Score", title=literal(archetype), ylim=(max(len(top), 1) - 0.4, -0.6))
+    if top.empty:
+        ax.text(0.5, 0.5, "Nothing is higher here.", ha="center", transform=ax.transAxes)
     return ax
 
 
@@ -35,12 +41,75 @@ def heatmap(findings: pt.Findings, *, n: int = 5, ax: Axes | None = None) -> Axe
         raise InputError("No feature has a positive score, so there is nothing to draw.")
     table = findings.table[findings.table["feature"].isin(top["feature"])]
     scores = table.pivot_table("score", "archetype", "feature", observed=False, dropna=False)
-    scores = scores[top["feature"]]
-    ax = axes(ax, 0.22 * len(top) + 2.5, 0.3 * len(scores) + 1.8)
-    limit = np.nanmax(np.abs(scores.to_numpy()))
-    image = ax.imshow(scores, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
-    ax.set_xticks(range(len(top)), map(literal, feature_labels(top)), rotation=90, fontsize="small")
-    ax.set_yticks(range(len(scores)), map(literal, scores.index))
-    ax.spines[:].set_visible(False)
-    ax.figure.colorbar(image, ax=ax, label="Score", pad=0.01)
+    scores = scores[top["feature"]].set_axis(feature_labels(top), axis=1)
+    longest = min(scores.columns.str.len().max(), 45)
+    if longest > 15:  # names of pathways read better across
+        scores = scores.T
+        ax = axes(ax, 0.35 * scores.shape[1] + 0.08 * longest + 1.5, 0.2 * len(scores) + 1.2)
+    else:
+        ax = axes(ax, 0.2 * len(top) + 2.5, 0.3 * len(scores) + 1.6)
+    draw_matrix(ax, scores, "Score")
     return ax
+
+
+def enrichment(
+    findings: pt.Findings,
+    archetype: str,
+    features: str | Sequence[str] | None = None,
+    *,
+    n: int = 5,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how features fall with distance from an archetype, from the findings of `quantile`.
+
+    By default these are its `n` most enriched features.
+    """
+    if "curves" not in findings.details:
+        raise InputError("These are not the findings of quantile.")
+    _color_of(findings, archetype)
+    table = findings.top(n) if features is None else findings.table
+    table = table[table["archetype"] == archetype]
+    if features is not None:
+        wanted = [features] if isinstance(features, str) else features
+        for name in set(wanted) - {*table["feature"], *feature_labels(table)}:
+            raise unknown("feature", name, feature_labels(table))
+        table = table[table["feature"].isin(wanted) | feature_labels(table).isin(wanted)]
+    curves = findings.details["curves"]
+    curves = curves[curves["archetype"] == archetype].set_index("feature").filter(like="bin_")
+    ax = axes(ax, 5.2, 3.4)
+    shades = category_colors(len(table))
+    for feature, label, shade in zip(table["feature"], feature_labels(table), shades, strict=True):
+        means = curves.loc[feature].to_numpy()
+        bins = np.arange(1, len(means) + 1)
+        ax.plot(bins, means - means.mean(), "o-", color=shade, ms=3, label=shortened(f" {label}"))
+    ax.axhline(0, color="grey", linewidth=0.6, zorder=0)
+    ax.set(
+        xlabel=literal(f"Bin of distance from {archetype}"), ylabel="Mean, less that of all cells"
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    side_legend(ax)
+    return ax
+
+
+def draw_matrix(
+    ax: Axes, table: pd.DataFrame, label: str, values: Array | None = None, **style: Any
+) -> None:
+    """Draw a table, or other `values` under its labels. By default zero is white."""
+    values = table.to_numpy(float) if values is None else values
+    limit = np.abs(values[np.isfinite(values)]).max(initial=1e-12)
+    style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "aspect": "auto", **style}
+    image = ax.imshow(values, interpolation="nearest", **style)
+    turn: Any = (
+        {"rotation": 90} if table.shape[1] > 14 else slanted(table.columns, 30 // table.shape[1])
+    )
+    ax.set_xticks(range(table.shape[1]), map(shortened, table.columns), fontsize="small", **turn)
+    ax.set_yticks(range(len(table)), map(shortened, table.index), fontsize="small")
+    ax.spines[:].set_visible(False)
+    ax.figure.colorbar(image, ax=ax, label=label, pad=0.02)
+
+
+def _color_of(findings: pt.Findings, archetype: str) -> str:
+    names = list(findings.table["archetype"].cat.categories)
+    if archetype not in names:
+        raise unknown("archetype", archetype, names)
+    return colors(len(names))[names.index(archetype)]

@@ -1,6 +1,5 @@
 """Gene sets from a file, a table or decoupler, as edges."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from paretope.errors import InputError, ParetopeError
 from paretope.toolkit.resources import named_columns, read_resource
+from paretope.toolkit.text import read_text
 
 _DOWNLOADS = ("hallmark", "progeny", "collectri", "dorothea")
 _COLUMNS = {
@@ -47,8 +47,7 @@ def _table(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
 
 
 def _read_gmt(path: Path) -> pd.DataFrame:
-    # Rows differ in length, so pandas only decodes the lines.
-    lines = read_resource(path, sep="\0", header=None, quoting=csv.QUOTE_NONE)[0]
+    lines = read_text(path).splitlines()
     rows = ([field.strip('"') for field in line.split("\t")] for line in lines)
     edges = [(row[0], gene) for row in rows for gene in row[2:]]
     return pd.DataFrame(edges, columns=["source", "target"])

@@ -31,9 +31,14 @@ class Stability(Criterion):
     def score(self, runs: Array, k: int, context: Context) -> float:
         """Return the agreement, up to 1, of what was kept from each run."""
 
+    @abstractmethod
+    def shown(self, runs: Array) -> Array:
+        """Return a few hundred points, whose distances are the consensus matrix to draw."""
+
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
         """Prefer the largest K that is about as stable as the most stable."""
         scores = pd.Series(np.nan, list(sweep.models), name=self.column)
+        points = []
         for k in scores.index[scores.index > 1]:
             runs = context.map(
                 lambda k, own: self.keep(sweep.refit(sweep.cells, k, own)),
@@ -41,9 +46,14 @@ class Stability(Criterion):
                 f"Seeds, K = {k}",
             )
             scores[k] = self.score(np.stack(runs), k, context)
+            shown = pd.DataFrame(self.shown(np.stack(runs))).add_prefix("x")
+            points.append(shown.assign(n_archetypes=k))
+        details = {self.column: pd.concat(points, ignore_index=True)} if points else {}
         table, name = scores.to_frame(), self.column.replace("_", " ")
         steady = scores.index[scores >= scores.max() - 0.02]
         if len(steady) == scores.count():
-            return Verdict(table)  # every K is equally stable, as is usual for `active_set`
+            return Verdict(table, details=details)  # equally stable, as is usual for `active_set`
         unstable = tuple(scores.index[scores < self.min_stability].tolist())
-        return Verdict(table, int(steady[-1]), unstable, f"{name} falls after K = {steady[-1]}")
+        return Verdict(
+            table, int(steady[-1]), unstable, f"{name} falls after K = {steady[-1]}", details
+        )

@@ -10,6 +10,7 @@ from paretope.plugins import Context, Model
 from paretope.toolkit import Array
 from paretope_plugins.criteria.stability import Stability
 
+_MAX_SHOWN = 300
 _MAX_CELLS = 2000  # the distances grow with the square of this, and no further
 
 
@@ -23,6 +24,10 @@ class UsageStability(Stability):
         """Return the dominant archetypes of a fixed sample of cells."""
         rows = np.random.default_rng(0).permutation(len(model.usage))[:_MAX_CELLS]
         return model.usage[rows].argmax(axis=1)
+
+    def shown(self, runs: Array) -> Array:
+        """Return some cells × seeds."""
+        return runs.T[:_MAX_SHOWN]
 
     def score(self, runs: Array, k: int, context: Context) -> float:
         """Return the cophenetic correlation of the consensus under average linkage."""

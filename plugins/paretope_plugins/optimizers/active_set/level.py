@@ -9,8 +9,8 @@ import numpy as np
 from paretope.plugins import Problem, Solution, Support
 from paretope.toolkit import Array, read_only
 from paretope.toolkit.lanes import padded
-from paretope.toolkit.sampling import Sample, importance_sample
-from paretope.toolkit.usage import solve_usage
+from paretope.toolkit.sampling import Sample, highest, importance_sample
+from paretope.toolkit.usage import usage_solver
 from paretope_plugins.optimizers.active_set import kernels
 
 _N_OUTLIERS = 64
@@ -50,6 +50,7 @@ class Level:
     """Coordinates are measured from the cells' mean; weights, against their sum of squares."""
 
     problem: Problem
+    outliers: Array  # rows of the most distant cells; an archetype can rest on those
     cells: Array
     weights: Array
     is_whole: bool
@@ -59,8 +60,9 @@ class Level:
     @classmethod
     def sample(cls, problem: Problem, size: int, rng: np.random.Generator) -> "Level":
         """Return a sample whose pool is the start's cells, then its own."""
-        rows, nothing = problem.start, np.empty(0)
-        empty = cls(problem, nothing, nothing, False, rows, _points(problem, rows))
+        rows, nothing, mean = problem.start, np.empty(0), problem.cells.mean
+        far = highest(problem.cells, lambda block: block.squared_distances(mean), _N_OUTLIERS)
+        empty = cls(problem, far, nothing, nothing, False, rows, _points(problem, rows))
         return empty.resampled(size, rng, extend_pool=True)
 
     def resampled(self, size: int, rng: np.random.Generator, *, extend_pool: bool) -> "Level":
@@ -73,7 +75,7 @@ class Level:
         cells = self.problem.cells
         is_whole = len(cells) <= 1.5 * size
         rows, weights = (
-            (np.arange(len(cells)), cells.weights) if is_whole else _draw(self.problem, size, rng)
+            (np.arange(len(cells)), cells.weights) if is_whole else self._draw(size, rng)
         )
         values = cells.take(rows) - cells.mean
         level = replace(self, cells=values, weights=weights / cells.total, is_whole=is_whole)
@@ -82,8 +84,10 @@ class Level:
     def focused(self, point: Optimum, rng: np.random.Generator) -> "Level":
         """Return a sample of the same size, drawn mostly from the cells that `point` fits badly."""
         cells = self.problem.cells
-        residuals = solve_usage(cells, point.positions + cells.mean).residuals
-        rows, weights = importance_sample(cells, len(self.cells), 0.2, rng, residuals)
+        solve = usage_solver(point.positions + cells.mean, cells.n_dims)
+        rows, weights = importance_sample(
+            cells, len(self.cells), 0.2, rng, lambda block: solve(block.values).residuals
+        )
         return replace(self, cells=cells.take(rows) - cells.mean, weights=weights / cells.total)
 
     def with_pool(self, rows: Array) -> "Level":
@@ -138,23 +142,16 @@ class Level:
         support = Support(archetypes, rows, shares[archetypes, places])
         return Solution(optimum.positions + self.problem.cells.mean, support)
 
+    def _draw(self, size: int, rng: np.random.Generator) -> Sample:
+        """Return an importance sample, then the outliers with no weight, to be within reach."""
+        rows, weights = importance_sample(self.problem.cells, size, 0.5, rng)
+        return Sample(np.append(rows, self.outliers), np.pad(weights, (0, len(self.outliers))))
+
     @cached_property
     def _no_correction(self) -> Correction:
         k, n_dims = self.problem.n_archetypes, self.cells.shape[1]
         own = float(np.einsum("i,ij,ij", self.weights, self.cells, self.cells))
         return Correction(own, padded(np.zeros((k, k))), padded(np.zeros((n_dims, k))))
-
-
-def _draw(problem: Problem, size: int, rng: np.random.Generator) -> Sample:
-    """Return an importance sample, then the most distant cells with no weight.
-
-    An archetype can rest on those, so the search must be able to reach them.
-    """
-    rows, weights = importance_sample(problem.cells, size, 0.5, rng)
-    spread = problem.cells.spread
-    far = np.flatnonzero(spread >= np.sort(spread[rows])[-_N_OUTLIERS:][0])
-    far = far[np.argsort(spread[far])[-_N_OUTLIERS:]]
-    return Sample(np.concatenate([rows, far]), np.concatenate([weights, np.zeros(len(far))]))
 
 
 def _points(problem: Problem, rows: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paretope.plugins import Block, Context, Solution
-from paretope.toolkit import Array
+from paretope.toolkit import Array, read_only
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.threads import parallel_map
 from paretope_plugins.optimizers.active_set import kernels
@@ -108,17 +108,14 @@ def _still_racing(runners: list[_Runner]) -> list[_Runner]:
 def _run_pass(level: Level, runners: list[_Runner], tolerance: float) -> Level:
     """Advance every runner with one reading of the cells. Return the level with its pool grown."""
     cells = level.problem.cells
-    centre, trials = cells.mean, [runner.trial for runner in runners]
+    mean, trials = cells.mean, [(each.trial.positions, each.trial.normals) for each in runners]
 
     def survey(block: Block) -> list[tuple[Array, Array, Array, Array]]:
-        first = block.rows.start
-        return [
-            kernels.survey(block.values, block.weights, first, centre, t.positions, t.normals)
-            for t in trials
-        ]
+        inputs = block.values, block.weights, block.rows.start, read_only(mean)
+        return [kernels.survey(*inputs, *trial) for trial in trials]
 
     k, all_sums, extremes = level.problem.n_archetypes, [], []
-    for parts in zip(*cells.map(survey), strict=True):
+    for parts in zip(*cells.collect(survey), strict=True):
         grams, crosses, scores, rows = (np.stack(p)[..., :k] for p in zip(*parts, strict=True))
         all_sums.append(_Sums(grams.sum(axis=0) / cells.total, crosses.sum(axis=0) / cells.total))
         furthest = np.argpartition(-scores.reshape(-1, k), _N_EXTREMES, axis=0)[:_N_EXTREMES]

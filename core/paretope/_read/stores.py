@@ -1,0 +1,120 @@
+"""AnnData's own formats: h5ad and zarr."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+import zarr
+from anndata import AnnData
+
+from paretope._data import scratch
+from paretope._store.writing import quiet_zarr
+from paretope.toolkit.quiet import quietly
+
+Laziness = bool | Literal["auto"]
+
+_MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
+_MAX_PYTHON_NAMES = 4_000_000  # as Python strings, each takes some 70 bytes
+_NAMES_AT_ONCE = 1 << 20
+
+
+def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
+    """Open an h5ad file."""
+    if lazy is not False and _stays(file := h5py.File(path), lazy):
+        return _lazy(file)
+    with quietly():  # anndata warns of older layouts, and of repeated names
+        return ad.read_h5ad(path)
+
+
+def read_zarr(path: Path | str, lazy: Laziness) -> AnnData:
+    """Open a zarr store, of version 2 or 3. Text is an address for fsspec."""
+    with quiet_zarr():
+        group = zarr.open_group(path, mode="r")
+        if "obs" not in group or "var" not in group:
+            raise ValueError("it has no obs and var")
+        return _lazy(group) if _stays(group, lazy) else ad.read_zarr(group)
+
+
+def _stays(group: Any, lazy: Laziness) -> bool:
+    """Say whether to leave the matrices on disk."""
+    if lazy != "auto":
+        return bool(lazy)
+    parts = [group[name] for name in ("X", "raw/X") if name in group]
+    parts += [group[p][n] for p in ("layers", "obsm", "obsp") if p in group for n in group[p]]
+    return sum(map(_size, parts)) > _MAX_AUTO_BYTES or _n_rows(group["obs"]) > _MAX_AUTO_CELLS
+
+
+def _size(element: Any) -> int:
+    """Return the bytes that a matrix takes in memory, or 0 for anything else."""
+    kind = element.attrs.get("encoding-type")
+    if kind in ("csr_matrix", "csc_matrix"):
+        return _size(element["data"]) + _size(element["indices"])
+    return (
+        math.prod(element.shape) * element.dtype.itemsize
+        if hasattr(element, "shape") and element.dtype.kind in "biuf"
+        else 0
+    )
+
+
+def _n_rows(table: Any) -> int:
+    return int(_names(table).shape[0]) if "_index" in table.attrs else 0
+
+
+def _names(table: Any) -> Any:
+    names = table[table.attrs["_index"]]
+    return names if hasattr(names, "shape") else names["values" if "values" in names else "codes"]
+
+
+def _lazy(group: Any) -> AnnData:
+    elements = _elements(group)
+    # Looking for repeats among millions of names would take more memory than the names do.
+    with ad.settings.override(check_uniqueness=len(elements["obs"]) <= _MAX_PYTHON_NAMES):
+        return AnnData(**elements)
+
+
+def _elements(group: Any) -> dict[str, Any]:
+    """Return an AnnData's arguments, with expression and other large matrices left on disk."""
+    readers = {
+        "X": _on_disk,
+        "layers": lambda layers: {name: _on_disk(layers[name]) for name in layers},
+        "obs": _annotations,
+        **dict.fromkeys(("obsm", "obsp"), lambda part: {n: _if_small(part[n]) for n in part}),
+        **dict.fromkeys(("var", "varm", "varp", "uns"), ad.io.read_elem),
+        "raw": _elements,
+    }
+    present = {name: group[name] for name in readers if name in group}
+    return {
+        name: readers[name](element)
+        for name, element in present.items()
+        if element.attrs.get("encoding-type") != "null"
+    }
+
+
+def _on_disk(element: Any) -> Any:
+    return element if hasattr(element, "shape") else ad.io.sparse_dataset(element)
+
+
+def _if_small(element: Any) -> Any:
+    return _on_disk(element) if _size(element) > scratch.MAX_IN_MEMORY else ad.io.read_elem(element)
+
+
+def _annotations(obs: Any) -> pd.DataFrame:
+    """Read `obs`. Very many names are kept in Arrow's compact form."""
+    if _n_rows(obs) <= _MAX_PYTHON_NAMES:
+        return ad.io.read_elem(obs)
+    import pyarrow as pa
+
+    names = _names(obs)
+    step = max((names.chunks or (0,))[0], _NAMES_AT_ONCE)
+    parts = [
+        pa.array(names[start : start + step].tolist()).cast(pa.large_string())
+        for start in range(0, names.shape[0], step)
+    ]
+    label = None if obs.attrs["_index"] == "_index" else obs.attrs["_index"]
+    text = pd.array(pa.chunked_array(parts), dtype=pd.StringDtype("pyarrow", na_value=np.nan))
+    columns = {name: ad.io.read_elem(obs[name]) for name in obs.attrs["column-order"]}
+    return pd.DataFrame(columns, pd.Index(text, name=label), copy=False)

@@ -1,0 +1,73 @@
+"""Where cells lie among archetypes, whether a fit or a mapper put them there."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope._data.cells import Cells
+from paretope._store.entries import is_entry, read_entry
+from paretope._types import Array
+
+
+@dataclass(frozen=True, repr=False)
+class Placement:
+    """A value for each cell and archetype. It is read from the store when it is first used."""
+
+    key: str
+    names: tuple[str, ...]
+    returns: Literal["usages", "scores"]
+    record: dict[str, Any]
+    """The parameters, plugins and versions."""
+    _values: Any
+
+    @property
+    def n_archetypes(self) -> int:
+        """K."""
+        return len(self.names)
+
+    @cached_property
+    def values(self) -> Array:
+        """Cells × K, read-only. A cell that was not placed has NaN."""
+        return Cells(self._values).load()
+
+    @cached_property
+    def dominant(self) -> pd.Categorical:
+        """Each cell's highest archetype."""
+        return dominant(self._values, self.names)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The rows of the cells that were placed."""
+        return np.flatnonzero(self.dominant.codes >= 0)
+
+    def __repr__(self) -> str:
+        return f"{self.returns.capitalize()} of {', '.join(self.names)} under {self.key!r}"
+
+
+def dominant(values: Any, names: tuple[str, ...]) -> pd.Categorical:
+    """Return the name of each row's highest column."""
+    codes = Cells(values).stack(
+        lambda block: np.where(
+            np.isnan(block.values[:, 0]), -1, block.values.argmax(axis=1)
+        ).astype(np.int16)
+    )
+    return pd.Categorical.from_codes(codes.astype(np.int16), pd.Index(names, dtype=object))
+
+
+def get_keys(adata: AnnData) -> dict[str, str]:
+    """Return each key that holds archetypes, with `fit` or `projection`. Fits come first."""
+    keys = [key for key, value in adata.uns.items() if is_entry(value) and "names" in value]
+    roles = {key: str(adata.uns[key]["role"]) for key in keys if key in adata.obsm}
+    return dict(sorted(roles.items(), key=lambda item: (item[1], item[0] != "archetypes", item[0])))
+
+
+def read_projection(adata: AnnData, key: str) -> Placement:
+    """Return a mapper's stored result."""
+    entry = read_entry(adata, key)
+    record, names = json.loads(entry["record"]), tuple(map(str, entry["names"]))
+    return Placement(key, names, record["returns"], record, adata.obsm[key])

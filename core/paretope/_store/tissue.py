@@ -1,0 +1,164 @@
+"""The sections of an AnnData that has spatial coordinates."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope._data.cells import Cells
+from paretope._data.images import Image
+from paretope._store.origin import read_origin
+from paretope._store.preprocessing import embedding_values
+from paretope._types import Array
+from paretope.errors import InputError, unknown
+
+_COORDINATES = ("spatial", "X_spatial")
+_SECTION_COLUMN = re.compile(
+    r"(section|library|slide|slice|sample|batch|donor|patient|subject)([ _.]?(id|name|key))?"
+    r"|.+[ _.](section|slide|slice)([ _.](id|name|label))?|orig.ident",
+    re.IGNORECASE,
+)
+_N_NEIGHBOURS = 12
+_MAX_MEASURED, _MAX_SEARCHED = 2000, 100_000  # cells whose neighbours give the spacing
+
+
+@dataclass(frozen=True)
+class Section:
+    """The cells of one piece of tissue, and its pictures. Cells with no position are left out."""
+
+    name: str
+    rows: Array
+    coordinates: Array
+    """x, y and perhaps z."""
+    column: str | None
+    """The `obs` column that tells the sections apart."""
+    _diameter: float | None
+    _rasters: Callable[[], tuple[list[Image], Image | None, Array | None]]
+
+    @cached_property
+    def spacing(self) -> float:
+        """The side of the square that a cell has to itself, where there are cells."""
+        from scipy.spatial import KDTree
+
+        points = self.coordinates[:, :2]
+        if len(points) > _MAX_SEARCHED:  # a strip across the middle has the same density
+            offsets = np.abs(points[:, 0] - np.median(points[:, 0]))
+            points = points[np.argpartition(offsets, _MAX_SEARCHED)[:_MAX_SEARCHED]]
+        n = min(_N_NEIGHBOURS, len(points) - 1)
+        queries = points[:: len(points) // _MAX_MEASURED + 1]
+        reach = KDTree(points, balanced_tree=False).query(queries, [n + 1])[0]
+        return float(np.median(reach) * np.sqrt(np.pi / (n + 1))) or 1.0
+
+    @property
+    def diameter(self) -> float:
+        """A cell's or spot's diameter as recorded, or else one that nearly fills the tissue."""
+        return self._diameter or self.spacing
+
+    @property
+    def images(self) -> list[Image]:
+        """The pictures of this section."""
+        return self._opened[0]
+
+    @property
+    def segmentation(self) -> tuple[Image, Array] | None:
+        """The image of labels that the cells annotate, with each cell's label."""
+        _, image, labels = self._opened
+        return None if image is None or labels is None else (image, labels)
+
+    @cached_property
+    def _opened(self) -> tuple[list[Image], Image | None, Array | None]:
+        return self._rasters()
+
+
+def has_tissue(adata: AnnData) -> bool:
+    """Say whether the cells have spatial coordinates."""
+    return any(name in adata.obsm for name in _COORDINATES)
+
+
+def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Section]:
+    """Return the sections, with the positions in `obsm["spatial"]`.
+
+    `section_key` is an `obs` column, or None for one section. `auto` takes SpatialData's regions,
+    Visium's libraries, or a column with a name like section, slide or sample.
+    """
+    if not has_tissue(adata):
+        raise InputError("The cells have no positions. Put their x and y in obsm['spatial'].")
+    rep = next(name for name in _COORDINATES if name in adata.obsm)
+    points = np.asarray(Cells(embedding_values(adata, rep)).load()[:, :3], np.float64)
+    if points.shape[1] < 2:
+        raise InputError(f"obsm[{rep!r}] needs two columns, x and y.")
+    column = _section_column(adata) if section_key == "auto" else section_key
+    if column is not None and column not in adata.obs:
+        raise unknown("obs column", column, adata.obs.columns)
+    codes, names = np.zeros(len(points), np.int64), pd.Index(["tissue"])
+    if column is not None:
+        codes, names = pd.factorize(adata.obs[column], sort=True)
+    codes = np.where(np.isfinite(points).all(axis=1), codes, -1)
+    order = np.argsort(codes, kind="stable")
+    groups = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]
+    sections = [
+        Section(str(name), rows, points[rows], column, *_surroundings(adata, rows))
+        for name, rows in zip(names, groups, strict=True)
+        if len(rows)
+    ]
+    if not sections:
+        raise InputError(f"No cell has a position in obsm[{rep!r}].")
+    return sections
+
+
+def _section_column(adata: AnnData) -> str | None:
+    """Of the columns that may hold sections, return the one that tells most apart."""
+    named = [name for name in adata.obs if _SECTION_COLUMN.fullmatch(str(name))]
+    known = [_links(adata).get("region_key"), _library_column(adata)]
+    sizes = {name: adata.obs[name].nunique() for name in (*known, *named) if name in adata.obs}
+    sizes = {name: size for name, size in sizes.items() if 0 < size <= max(adata.n_obs // 10, 1)}
+    return max(sizes, key=lambda name: sizes[name], default=None)
+
+
+def _links(adata: AnnData) -> Mapping[str, Any]:
+    return dict(adata.uns.get("spatialdata_attrs", {}))
+
+
+def _libraries(adata: AnnData) -> dict[str, Mapping[str, Any]]:
+    entry = adata.uns.get("spatial")
+    entries = entry.items() if isinstance(entry, Mapping) else ()
+    return {name: library for name, library in entries if isinstance(library, Mapping)}
+
+
+def _library_column(adata: AnnData) -> str | None:
+    if not (libraries := _libraries(adata)):
+        return None
+    text = (name for name, kind in adata.obs.dtypes.items() if kind.kind == "O")
+    return next((name for name in text if adata.obs[name].isin(libraries).any()), None)
+
+
+def _surroundings(adata: AnnData, rows: Array) -> tuple[float | None, Any]:
+    """Return the recorded diameter of some cells, and the way to their pictures."""
+    origin, first = read_origin(adata), adata.obs.iloc[rows[0]]
+    region = str(first.get(_links(adata).get("region_key")))
+    if region in origin.get("regions", {}):
+        facts, ids = origin["regions"][region], adata.obs[_links(adata)["instance_key"]].iloc[rows]
+        place = Path(origin["spatial_data"]), region, facts["system"]
+        return facts["diameter"], partial(_from_spatial_data, *place, ids)
+    libraries, column = _libraries(adata), _library_column(adata)
+    name = first[column] if column else next(iter(libraries)) if len(libraries) == 1 else ""
+    library = libraries.get(name, {})
+    diameter = library.get("scalefactors", {}).get("spot_diameter_fullres", origin.get("diameter"))
+    return diameter, lambda: (Image.of_visium(library), None, None)
+
+
+def _from_spatial_data(
+    path: Path, region: str, system: str, ids: pd.Series
+) -> tuple[list[Image], Image | None, Array | None]:
+    from paretope._read.spatial_data import read_rasters
+
+    if not path.is_dir():  # results may have been sent on without their input
+        return [], None, None
+    images, labels = read_rasters(path, region, system)
+    return images, labels, None if labels is None else ids.to_numpy(np.int64)

@@ -1,0 +1,103 @@
+"""Archetypes of neighbourhoods."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from paretope._fitting.recipe import whole_number
+from paretope._store.entries import NICHE, read_entry, require_free, to_record, write_entry
+from paretope._store.fits import Fit, get_placement, read_fit
+from paretope._store.placements import get_keys
+from paretope._store.preprocessing import kept_cells
+from paretope._store.space import Space
+from paretope._store.tissue import get_sections
+from paretope._types import Array
+from paretope._verbs.fit import fit
+from paretope.errors import InputError, unknown
+from paretope.toolkit.threads import N_THREADS
+
+_MAX_CATEGORIES = 500
+_CELLS_AT_ONCE = 50_000
+
+
+def niches(
+    adata: AnnData,
+    n_archetypes: int | None = None,
+    *,
+    by: str | None = None,
+    n_neighbors: int = 15,
+    section_key: str | None = "auto",
+    key: str = "niches",
+    **options: Any,
+) -> Fit:
+    """Fit archetypes to what surrounds each cell in its section, and store them under `key`.
+
+    Args:
+        adata: Cells with positions in `obsm["spatial"]`.
+        n_archetypes: K. By default `select` chooses it.
+        by: An `obs` column of cell types, or the key of a fit or a mapper's result. The fit's
+            `traits` then give each niche's composition. By default, mean expression in the
+            dimensions that `preprocess` kept.
+        n_neighbors: The size of a neighbourhood, which includes the cell.
+        section_key: As for `get_sections`. No neighbourhood crosses sections.
+        key: Where the results go.
+        **options: Further arguments of `fit`.
+    """
+    require_free(adata, key, "fit")
+    n_neighbors = whole_number("n_neighbors", n_neighbors, 2, 1000)
+    values, known, columns = _described(adata, by, n_archetypes or 1)
+    means = np.full((adata.n_obs, values.shape[1]), np.nan, np.float32)
+    for section in get_sections(adata, section_key):
+        if (among := known[section.rows]).any():
+            tree, members = KDTree(section.coordinates[among]), values[section.rows[among]]
+            for part in np.array_split(np.arange(len(among)), len(among) // _CELLS_AT_ONCE + 1):
+                means[section.rows[part]] = _means(
+                    tree, section.coordinates[part], members, n_neighbors
+                )
+    if (lost := np.isnan(means[:, 0]) & kept_cells(adata)).any():
+        raise InputError(
+            f"{np.count_nonzero(lost):,} cells have no position, section or labelled neighbour; "
+            f"the first is {adata.obs_names[lost.argmax()]}. Remove those cells."
+        )
+    rep, before = key + NICHE, adata.obsm.get(key + NICHE)
+    adata.obsm[rep] = np.nan_to_num(means)
+    try:
+        fitted = fit(adata, n_archetypes, use_rep=rep, key=key, **options)
+    except BaseException:
+        del adata.obsm[rep]
+        adata.obsm.update({} if before is None else {rep: before})
+        raise
+    entry = read_entry(adata, key)
+    entry["record"] = to_record(**fitted.record, niches={"by": by, "n_neighbors": n_neighbors})
+    if columns is not None and fitted.positions.shape[1] == len(columns):
+        entry["traits"] = {"columns": np.array(columns, dtype=object), "values": fitted.positions}
+    write_entry(adata, key, entry)
+    return read_fit(adata, key, checked=True)
+
+
+def _described(adata: AnnData, by: str | None, k: int) -> tuple[Any, Array, list[str] | None]:
+    """Return what to average, which cells have it, and its columns' names."""
+    if by is None:
+        space = Space.choose(adata, None, None, k)
+        return space.all_cells(adata).load(), kept_cells(adata), None
+    if by in get_keys(adata):
+        placed = get_placement(adata, by)
+        return placed.values, placed.dominant.codes >= 0, list(placed.names)
+    if by not in adata.obs:
+        raise unknown("obs column or key", by, [*get_keys(adata), *adata.obs.columns])
+    codes, levels = pd.factorize(adata.obs[by], sort=True)
+    if not 2 <= len(levels) <= _MAX_CATEGORIES:
+        raise InputError(f"{by!r} has {len(levels):,} values; 2 to {_MAX_CATEGORIES} are needed.")
+    return sparse.eye_array(len(levels), format="csr")[codes], codes >= 0, list(map(str, levels))
+
+
+def _means(tree: KDTree, points: Array, values: Any, n: int) -> Array:
+    n = min(n, tree.n)
+    nearest = tree.query(points, range(1, n + 1), workers=N_THREADS)[1]
+    shares = np.full(nearest.size, 1 / n), nearest.ravel(), np.arange(0, nearest.size + 1, n)
+    means = sparse.csr_array(shares, (len(points), tree.n)) @ values
+    return means.toarray() if sparse.issparse(means) else means

@@ -1,0 +1,177 @@
+"""A plugin's parameters as fields, for the Jupyter and Qt forms and for the command line."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from paretope import plugins
+from paretope.errors import InputError, PluginError
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_UNSET = object()
+
+
+@dataclass(frozen=True)
+class Field:
+    """One parameter. Numbers are typed as text, which keeps 1e-9 and None as they are."""
+
+    name: str
+    description: str = ""
+    default: Any = _UNSET
+    types: tuple[str, ...] = ("string",)
+    """JSON's names of the types that a value, or each item of a list, may have."""
+    choices: tuple[Any, ...] | None = None
+    many: bool = False
+
+    @classmethod
+    def of(cls, name: str, schema: Mapping[str, Any], adata: "AnnData | None" = None) -> "Field":
+        """Read one property of a plugin's JSON schema. `adata` gives the columns to choose from."""
+        own = schema["properties"][name]
+        options = _options(own, schema)
+        lists = [each for each in options if each.get("type") == "array"]
+        items = [
+            part for each in lists for part in (each.get("items", {}), *each.get("prefixItems", ()))
+        ]
+        options += [option for item in items for option in _options(item, schema)]
+        types = tuple(dict.fromkeys(each["type"] for each in options if "type" in each))
+        default, choices = own.get("default", _UNSET), list[Any]()
+        for each in options:
+            if each.get("type") == "null":
+                choices.append(None)
+            elif "enum" in each or "const" in each:
+                choices += each.get("enum", [each.get("const")])
+            elif adata is not None and (part := each.get("refers_to", own.get("refers_to"))):
+                choices += [str(key) for key in getattr(adata, part) if _is_users(key)] or [None]
+            elif each.get("type") not in ("array", "object") and each:
+                return cls(name, own.get("description", ""), default, types, None, bool(lists))
+        if not lists:
+            choices.insert(0, None if default is _UNSET else default)
+        unique = tuple(each for each in dict.fromkeys(choices) if each is not None or not lists)
+        return cls(name, own.get("description", ""), default, types, unique, bool(lists))
+
+    @property
+    def control(self) -> Literal["check", "choice", "choices", "text"]:
+        """The kind of widget that suits it."""
+        if self.choices is not None:
+            return "choices" if self.many else "choice"
+        return "check" if self.types == ("boolean",) and self.default is not _UNSET else "text"
+
+    @property
+    def initial(self) -> Any:
+        """What its widget holds at first."""
+        default = None if self.default is _UNSET else self.default
+        if self.control == "choices":
+            return tuple(each for each in default or () if each in (self.choices or ()))
+        if self.control != "text":
+            return default
+        return (
+            "" if default is None else ", ".join(map(str, default)) if self.many else str(default)
+        )
+
+    @property
+    def label(self) -> str:
+        """Its name for a reader."""
+        return self.name.replace("_", " ")
+
+    def parse(self, text: str) -> Any:
+        """Return typed text as None, a number or a list. The plugin refuses what does not suit."""
+        if "null" in self.types and text.strip().lower() in ("", "none"):
+            return None
+        items = [each.strip() for each in text.split(",") if each.strip()]
+        return list(map(self._item, items)) if self.many else self._item(text)
+
+    def _item(self, text: str) -> Any:
+        for name, convert in (("integer", int), ("number", float)):
+            with suppress(ValueError):
+                if name in self.types and "string" not in self.types and abs(convert(text)) < 1e300:
+                    return convert(text)
+        return text
+
+
+def changed(fields: list[Field], held: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters whose widgets no longer hold what they did at first."""
+    values = {}
+    for each in fields:
+        value: Any = tuple(held[each.name]) if each.control == "choices" else held[each.name]
+        if value != each.initial:
+            typed = each.control == "text"
+            values[each.name] = each.parse(value) if typed else list(value) if each.many else value
+    return values
+
+
+@dataclass(frozen=True)
+class PluginChoice:
+    """A plugin to offer in a form, or the reason that it cannot run."""
+
+    name: str
+    summary: str
+    fields: list[Field] = field(default_factory=list)
+    problem: str | None = None
+
+    def parameters(self, held: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the changed parameters."""
+        if self.problem is not None:
+            raise InputError(self.problem)
+        return changed(self.fields, held)
+
+
+def plugin_names(kind: str, first: str | None = None) -> list[str]:
+    """List one kind's plugins, each with its provider where two share a name."""
+    offers = plugins.offers(kind)
+    plain = [offer.name for offer in offers]
+    names = [o.name if plain.count(o.name) == 1 else o.full_name for o in offers]
+    return sorted(names, key=lambda name: name != first)
+
+
+def plugin_choice(kind: str, name: str, adata: "AnnData | None") -> PluginChoice:
+    """Load a plugin, and describe its form."""
+    try:
+        cls = plugins.load_offer(plugins.find(kind, name))
+    except PluginError as error:
+        return PluginChoice(name, str(error), problem=str(error))
+    schema = cls.schema()
+    return PluginChoice(
+        name, cls.summary(), [Field.of(n, schema, adata) for n in schema["properties"]]
+    )
+
+
+def _is_users(name: object) -> bool:
+    return bool(name) and not (str(name).startswith("paretope_") or str(name).endswith("_dominant"))
+
+
+def _options(part: Mapping[str, Any], schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """List the alternatives of a part of the schema, with references resolved."""
+    if "$ref" in part:
+        return _options(schema["$defs"][part["$ref"].rpartition("/")[2]], schema)
+    if "anyOf" in part:
+        return [option for each in part["anyOf"] for option in _options(each, schema)]
+    return [part]
+
+
+# The verbs' own options, which are no plugin's parameters.
+PREPROCESS = [
+    Field(
+        "values",
+        "What the matrix holds; by default its values tell.",
+        None,
+        choices=(None, "counts", "log", "scaled", "traits"),
+    ),
+    Field("n_top_genes", "Variable genes for the PCA.", 2000, ("integer",)),
+]
+K = Field("n_archetypes", "K. Leave it empty to have it chosen.", None, ("integer", "null"))
+FIT = [
+    Field("n_dims", "Dimensions to fit; by default those above noise.", None, ("integer", "null")),
+    Field("delta", "Let archetypes reach beyond the cells by this share.", 0.0, ("number",)),
+    Field("robust", "Lower the weight of outliers.", None, choices=(None, "huber", "bisquare")),
+    Field("n_restarts", "Keep the best of this many starts.", 1, ("integer",)),
+    Field("random_state", "Seeds every random choice.", 0, ("integer",)),
+]
+
+
+def data_field(name: str, description: str, names: Any) -> Field:
+    """Return an optional choice among the names of columns, layers or embeddings."""
+    own = (str(each) for each in names if _is_users(each))
+    return Field(name, description, None, choices=(None, *own))

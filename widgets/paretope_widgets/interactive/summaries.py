@@ -1,0 +1,26 @@
+"""Short texts about cells, for hovering and for selections."""
+
+import numpy as np
+
+import paretope as pt
+from paretope.plugins import Cells
+from paretope.toolkit import Array
+
+
+def of_values(placed: pt.Placement, values: Array) -> str:
+    """List one value for each archetype, the highest first."""
+    if np.isnan(values).all():
+        return "not placed"
+    form = "{:.0%}" if placed.returns == "usages" else "{:.1f}"
+    return ", ".join(
+        f"{placed.names[k]}\u00a0{form.format(values[k])}" for k in np.argsort(-values)
+    )
+
+
+def of_selection(placed: pt.Placement | None, chosen: Array) -> str:
+    """Say how many cells a mask holds, and their mean usages or scores."""
+    head = f"{np.count_nonzero(chosen):,} cells selected."
+    if placed is None or len(rows := placed.rows[chosen[placed.rows]]) == 0:
+        return head
+    means = Cells(placed.values).subset(rows).mean
+    return f"{head} Mean {placed.returns}: {of_values(placed, means)}."

@@ -1,0 +1,101 @@
+"""Forms, generated from fields."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as w
+from anndata import AnnData
+
+from paretope_widgets import forms
+from paretope_widgets.interactive.calls import Call, configured
+from paretope_widgets.jupyter.parts import html, offer, say
+
+_LOOK = {"style": {"description_width": "7.5em"}, "layout": {"width": "22em", "flex": "none"}}
+
+
+class Form(w.VBox):
+    """A control for each field, with its description beside it."""
+
+    def __init__(self, fields: list[forms.Field]) -> None:
+        super().__init__()
+        self.fields: list[forms.Field] = []
+        self.controls: dict[str, Any] = {}
+        self.show(fields)
+
+    def show(self, fields: list[forms.Field]) -> None:
+        """Change the fields. Those that stay keep what was typed."""
+        kept = {each.name: self.controls[each.name] for each in fields if each in self.fields}
+        self.fields = fields
+        self.controls = {each.name: kept.get(each.name) or _control(each) for each in fields}
+        self.children = [
+            w.HBox([self.controls[each.name], say(each.description, "quiet")]) for each in fields
+        ]
+
+    @property
+    def held(self) -> dict[str, Any]:
+        """What each control holds."""
+        return {name: control.value for name, control in self.controls.items()}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The parameters that differ from their defaults."""
+        return forms.changed(self.fields, self.held)
+
+
+class PluginForm(w.VBox):
+    """A menu of one kind's installed plugins, and the chosen one's form."""
+
+    def __init__(
+        self,
+        kind: str,
+        first: str | None,
+        data: Callable[[], AnnData | None],
+        *,
+        only: bool = False,
+    ) -> None:
+        self.kind, self._first, self._data, self._only = kind, first, data, only
+        self.menu = w.Dropdown(description=kind, **_LOOK)
+        self.form, self._summary = Form([]), w.HTML()
+        self.choice: forms.PluginChoice | None = None
+        head = [self._summary] if only else [self.menu, self._summary]
+        super().__init__([w.HBox(head), self.form])
+        self.refresh()
+        self.menu.observe(lambda _: self._load(), "value")
+
+    def refresh(self) -> None:
+        """List the plugins and the data's columns anew."""
+        names = [self._first] if self._only else forms.plugin_names(self.kind, self._first)
+        offer(self.menu, [("none", None)] * (self._first is None) + [(n, n) for n in names])
+        self._load()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters that differ from their defaults."""
+        return {} if self.choice is None else self.choice.parameters(self.form.held)
+
+    @property
+    def argument(self) -> str | Call | None:
+        """The configured plugin, as a verb takes it."""
+        return (
+            None
+            if self.choice is None
+            else configured(self.kind, self.choice.name, self.parameters)
+        )
+
+    def _load(self) -> None:
+        name = self.menu.value
+        self.choice = choice = name and forms.plugin_choice(self.kind, name, self._data())
+        self._summary.value = (
+            html(choice.summary, "error" if choice.problem else "") if choice else ""
+        )
+        self.form.show(choice.fields if choice else [])
+
+
+def _control(field: forms.Field) -> Any:
+    common = {"description": field.label, "value": field.initial, **_LOOK}
+    options = [("" if each is None else str(each), each) for each in field.choices or ()]
+    if field.control == "choices":
+        return w.SelectMultiple(options=options, rows=min(len(options), 4) or 1, **common)
+    if field.control == "choice":
+        return w.Dropdown(options=options, **common)
+    return w.Checkbox(**common) if field.control == "check" else w.Text(**common)

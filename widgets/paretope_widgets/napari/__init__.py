@@ -1,0 +1,1 @@
+"""The napari plugin. `napari.yaml` lists its reader, dock widget and sample data."""

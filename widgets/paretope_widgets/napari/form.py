@@ -1,0 +1,129 @@
+"""Qt forms, generated from fields."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+from anndata import AnnData
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QLabel,
+    QLineEdit,
+    QListWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from paretope_widgets import forms
+from paretope_widgets.interactive.calls import Call, configured
+
+
+def plain_label(text: str = "") -> QLabel:
+    """Return a label that wraps, and never reads its text as HTML."""
+    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return label
+
+
+class Menu(QComboBox):
+    """A drop-down menu of any Python values. Only the user's changes are signalled."""
+
+    def __init__(self, options: list[tuple[str, Any]] | None = None) -> None:
+        super().__init__()
+        self._values: list[Any] = []
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.offer(options or [])
+
+    @property
+    def value(self) -> Any:
+        """The chosen value."""
+        return self._values[self.currentIndex()] if self._values else None
+
+    def offer(self, options: list[tuple[str, Any]], *preferred: Any) -> None:
+        """Change the options. The choice is the preferred value, else the one before."""
+        wanted, self._values = [*preferred, self.value], [value for _, value in options]
+        self.blockSignals(True)
+        self.clear()
+        self.addItems([label for label, _ in options])
+        self.setCurrentIndex(next((self._values.index(v) for v in wanted if v in self._values), 0))
+        self.blockSignals(False)
+
+
+class Form(QWidget):
+    """A control for each field, with its description as the tooltip."""
+
+    def __init__(self, fields: list[forms.Field]) -> None:
+        super().__init__()
+        self.fields, self.controls = fields, {each.name: _control(each) for each in fields}
+        layout = QFormLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for each in fields:
+            self.controls[each.name].setToolTip(f"<p>{escape(each.description)}</p>")
+            layout.addRow(each.label, self.controls[each.name])
+
+    @property
+    def held(self) -> dict[str, Any]:
+        """What each control holds."""
+        return {each.name: _held(each, self.controls[each.name]) for each in self.fields}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The parameters that differ from their defaults."""
+        return forms.changed(self.fields, self.held)
+
+
+class PluginForm(QWidget):
+    """A menu of one kind's installed plugins, and the chosen one's form."""
+
+    def __init__(self, kind: str, first: str, data: Callable[[], AnnData | None]) -> None:
+        super().__init__()
+        self.kind, self._first, self._data = kind, first, data
+        self.menu, self._summary, self.form = Menu(), plain_label(), Form([])
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget in (self.menu, self._summary, self.form):
+            layout.addWidget(widget)
+        self.menu.currentIndexChanged.connect(lambda _: self.refresh())
+
+    def refresh(self) -> None:
+        """List the plugins and the data's columns anew."""
+        self.menu.offer([(name, name) for name in forms.plugin_names(self.kind, self._first)])
+        self.choice = forms.plugin_choice(self.kind, self.menu.value, self._data())
+        self._summary.setText(self.choice.summary)
+        if self.choice.fields != self.form.fields:
+            old, self.form = self.form, Form(self.choice.fields)
+            self.layout().replaceWidget(old, self.form)
+            old.setParent(None)
+
+    @property
+    def argument(self) -> str | Call:
+        """The configured plugin, as a verb takes it."""
+        return configured(self.kind, self.choice.name, self.choice.parameters(self.form.held))
+
+
+def _control(field: forms.Field) -> Any:
+    options = [("" if each is None else str(each), each) for each in field.choices or ()]
+    if field.control == "choices":
+        box = QListWidget(selectionMode=QListWidget.SelectionMode.MultiSelection, maximumHeight=80)
+        box.addItems([label for label, _ in options])
+        for place, (_, value) in enumerate(options):
+            box.item(place).setSelected(value in field.initial)
+        return box
+    if field.control == "choice":
+        menu = Menu()
+        menu.offer(options, field.initial)
+        return menu
+    return (
+        QCheckBox(checked=field.initial) if field.control == "check" else QLineEdit(field.initial)
+    )
+
+
+def _held(field: forms.Field, control: Any) -> Any:
+    if field.control == "choices":
+        return [each for n, each in enumerate(field.choices or ()) if control.item(n).isSelected()]
+    if field.control == "choice":
+        return control.value
+    return control.isChecked() if field.control == "check" else control.text()

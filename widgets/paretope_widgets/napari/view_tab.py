@@ -1,0 +1,241 @@
+"""The dock's tab of colours, the archetype space and selections."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from qtpy.QtCore import QStringListModel, Qt, QTimer
+from qtpy.QtWidgets import (
+    QCompleter,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QPushButton,
+    QSlider,
+    QVBoxLayout,
+    QWidget,
+)
+
+import paretope as pt
+from paretope.errors import InputError
+from paretope_widgets.interactive import summaries
+from paretope_widgets.interactive.analysis import ADATA, placement_of
+from paretope_widgets.interactive.calls import Call
+from paretope_widgets.interactive.lasso import LassoPlot
+from paretope_widgets.interactive.regions import shortened_outline
+from paretope_widgets.napari.form import Menu, plain_label
+from paretope_widgets.napari.scene import Scene
+from paretope_widgets.plots.cells import draw
+from paretope_widgets.plots.colouring import RAMP, Colouring, colour_choices
+from paretope_widgets.plots.layouts import axis_names, lay_out, views_of
+
+_HINT = "Drag around cells above, or draw a region on the tissue."
+_ON_AXES = ("polytope", "scores")
+_STEPS, _MAX_LEGEND = 100, 40
+
+
+class ViewTab(QWidget):
+    """Chooses what the scene shows, and links the tissue with the archetype space."""
+
+    def __init__(self, scene: Scene, guarded: Callable[..., Any]) -> None:
+        super().__init__()
+        self._scene, self._guarded = scene, guarded
+        self._inside: Call | None = None
+        self.regions: Any = None
+        self.key, self.section, self.colour, self.view = Menu(), Menu(), Menu(), Menu()
+        self.gene = QLineEdit(placeholderText="a gene, then Enter")
+        self.threshold = QSlider(Qt.Orientation.Horizontal, maximum=_STEPS)
+        self.legend = QLabel(wordWrap=True, textFormat=Qt.TextFormat.RichText)
+        self.canvas = FigureCanvasQTAgg(Figure(figsize=(3.8, 3.1), dpi=80))
+        self.canvas.setMinimumSize(300, 260)
+        self.plot = LassoPlot(
+            self.canvas.figure, lambda outline: guarded(lambda: self._lasso(outline))()
+        )
+        self.summary, self.hover = plain_label(_HINT), plain_label()
+        self.draw_region, self.clear = QPushButton("Draw a region"), QPushButton("Clear")
+        self.column, self.keep = QLineEdit(scene.analysis.free_column()), QPushButton("Keep in obs")
+        self._later = QTimer(self, singleShot=True, interval=30)  # lets the tissue be drawn first
+        self._arrange()
+        for signal, action in (
+            (self.key.currentIndexChanged, lambda: self.refresh(self.key.value)),
+            (self.section.currentIndexChanged, self._change_section),
+            (self.colour.currentIndexChanged, self._recolour),
+            (self.gene.returnPressed, self._recolour),
+            (self.threshold.valueChanged, self._cut),
+            (self.view.currentIndexChanged, self._lay_out),
+            (self.draw_region.clicked, self._begin_region),
+            (self.clear.clicked, lambda: self._lasso([])),
+            (self.keep.clicked, self._keep),
+            (self._later.timeout, self._draw_space),
+        ):
+            signal.connect(guarded(action))
+        self.canvas.mpl_connect("resize_event", lambda _: self._later.start())
+
+    def _arrange(self) -> None:
+        layout, self._form = QVBoxLayout(self), QFormLayout()
+        rows = {
+            "Result": self.key,
+            "Section": self.section,
+            "Colour": self.colour,
+            "Gene": self.gene,
+        }
+        for label, widget in {**rows, "Threshold": self.threshold, "Space": self.view}.items():
+            self._form.addRow(label, widget)
+        layout.addLayout(self._form)
+        layout.addWidget(self.legend)
+        layout.addWidget(self.canvas, 1)
+        layout.addWidget(self.summary)
+        for widgets in ((self.draw_region, self.clear), (self.column, self.keep)):
+            layout.addLayout(line := QHBoxLayout())
+            for widget in widgets:
+                line.addWidget(widget)
+        self.hover.setMinimumHeight(2 * self.hover.fontMetrics().lineSpacing() + 4)
+        layout.addWidget(self.hover)
+
+    def refresh(self, key: str | None) -> None:
+        """Show the result under `key`, or the first."""
+        scene, adata = self._scene, self._scene.analysis.adata
+        scene.placed = placed = placement_of(adata, key)
+        self.key.offer([(name, name) for name in pt.get_keys(adata)], placed and placed.key)
+        self.section.offer([(s.name, s.name) for s in scene.sections], scene.section.name)
+        plain = [("nothing", (None, None))] * (placed is None)
+        self.colour.offer([*plain, *colour_choices(adata, placed)])
+        self.view.offer([] if placed is None else _views(placed))
+        genes = QStringListModel(list(map(str, adata.var_names)), self)
+        self.gene.setCompleter(
+            QCompleter(genes, self, caseSensitivity=Qt.CaseSensitivity.CaseInsensitive)
+        )
+        for menu in (self.key, self.section, self.view):
+            self._form.setRowVisible(menu, menu.count() > (menu is self.section))
+        self._lay_out()
+        self._recolour()
+
+    def show_hover(self, viewer: Any, event: Any) -> None:
+        """Name the cell under the mouse."""
+        self.hover.setText(self._scene.describe(event.position))
+
+    def _change_section(self) -> None:
+        self._lasso([])
+        self._scene.show_section(self._scene.sections[self.section.currentIndex()])
+
+    def _recolour(self) -> None:
+        name, kind = self.colour.value
+        self._form.setRowVisible(self.gene, kind == "gene")
+        self._scene.colour_by(self.gene.text().strip() or None if kind == "gene" else name, kind)
+        self.threshold.blockSignals(True)
+        self.threshold.setValue(0)
+        self.threshold.blockSignals(False)
+        self.threshold.setEnabled(self._scene.colouring.strength is not None)
+        self._show_legend()
+
+    def _cut(self) -> None:
+        low, high = self._scene.colouring.span
+        share = self.threshold.value() / _STEPS
+        self._scene.threshold = low + share * (high - low) if share else None
+        self._scene.redraw()
+        self._show_legend()
+
+    def _show_legend(self) -> None:
+        cut = self._scene.threshold
+        self.legend.setText(
+            _legend(self._scene.colouring) + ("" if cut is None else f"<br>Hidden below {cut:.2f}")
+        )
+        self._later.start()
+
+    def _lay_out(self) -> None:
+        placed = self._scene.placed
+        self._layout = None if placed is None else lay_out(placed, *self.view.value)
+        self._later.start()
+
+    def _draw_space(self) -> None:
+        placed, layout, colouring = self._scene.placed, self._layout, self._scene.shown_colouring
+        self.canvas.setVisible(layout is not None)
+        if placed is not None and layout is not None:
+            self.plot.show(lambda ax: draw(ax, placed, layout, colouring, legend=False), id(layout))
+
+    def _lasso(self, outline: list[Any]) -> None:
+        if self.regions is not None and self.regions in self._scene.viewer.layers:
+            self._scene.viewer.layers.remove(self.regions)
+        self.regions, inside = None, None
+        if outline:
+            options = dict(
+                zip(("view", "dims", "key"), (*self.view.value, self.key.value), strict=True)
+            )
+            inside = Call("widgets.inside", (ADATA, outline), options)
+        self._select(inside)
+
+    def _begin_region(self) -> None:
+        viewer = self._scene.viewer
+        if self.regions is None or self.regions not in viewer.layers:
+            look = {"face_color": "transparent", "edge_color": "white", "ndim": 2}
+            self.regions = viewer.add_shapes(
+                name="region", edge_width=2 / viewer.scene.camera.zoom, **look
+            )
+            self.regions.events.data.connect(self._guarded(self._from_regions))
+        viewer.layers.selection.active = self.regions
+        self.regions.mode = "add_polygon_lasso"
+
+    def _from_regions(self) -> None:
+        shapes = zip(self.regions.data, self.regions.shape_type, strict=True)
+        outlines = [
+            shortened_outline(_outline(*each)[:, ::-1]) for each in shapes if len(each[0]) > 2
+        ]
+        options = {"section": self._scene.section.name}
+        self._select(Call("widgets.inside", (ADATA, *outlines), options) if outlines else None)
+
+    def _select(self, inside: Call | None) -> None:
+        scene, self._inside = self._scene, inside
+        scene.selection = chosen = None if inside is None else inside.run(scene.analysis.variables)
+        self.summary.setText(
+            _HINT if chosen is None else summaries.of_selection(scene.placed, chosen)
+        )
+        scene.redraw()
+        self._later.start()
+
+    def _keep(self) -> None:
+        if self._inside is None:
+            raise InputError(f"Nothing is selected. {_HINT}")
+        analysis = self._scene.analysis
+        analysis.store(
+            analysis.selecting("adata", self.column.text(), self._inside), self._scene.selection
+        )
+        self.column.setText(analysis.free_column())
+        self.refresh(self.key.value)
+
+
+def _views(placed: pt.Placement) -> list[tuple[str, Any]]:
+    """List the views, each with the pairs of axes that are worth a look."""
+    names = axis_names(placed) if isinstance(placed, pt.Fit) else placed.names
+    pairs = [(x, y) for y in range(min(len(names), 6)) for x in range(y)] or [(0, 0)]
+    return [
+        (f"{view}: {names[x]}, {names[y]}" if view in _ON_AXES else view, (view, (x, y)))
+        for view in views_of(placed)
+        for x, y in (pairs if view in _ON_AXES else pairs[:1])
+    ]
+
+
+def _outline(corners: Any, shape: str) -> Any:
+    if shape != "ellipse":
+        return corners
+    angles = np.linspace(0, 2 * np.pi, 100)[:, None]  # napari keeps an ellipse as its box
+    axes = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
+    return corners.mean(axis=0) + np.cos(angles) * axes[0] + np.sin(angles) * axes[1]
+
+
+def _legend(colouring: Colouring) -> str:
+    title = f"<b>{escape(colouring.title)}</b><br>"
+    if colouring.limits is not None:
+        shades = map(to_hex, colormaps[RAMP](np.linspace(0, 1, 48)))
+        ramp = "".join(f'<span style="background:{shade}">&nbsp;</span>' for shade in shades)
+        return f"{title}{colouring.limits[0]:.3g} {ramp} {colouring.limits[1]:.3g}"
+    entries = list((colouring.categories or {}).items())
+    listed = [
+        f'<span style="color:{c}">●</span>&nbsp;{escape(n)}' for n, c in entries[:_MAX_LEGEND]
+    ]
+    return title + " &nbsp;".join(listed) + " …" * (len(entries) > _MAX_LEGEND)

@@ -1,0 +1,98 @@
+"""Samples and their conditions, from the findings of `conditions`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+
+import paretope as pt
+from paretope.errors import InputError
+from paretope_widgets.plots.colouring import Colouring, category_colors
+from paretope_widgets.plots.dots import draw_cells
+from paretope_widgets.plots.layouts import lay_out
+from paretope_widgets.plots.polytope import draw_polytope
+from paretope_widgets.plots.style import INK, axes, literal, side_legend, slanted
+
+_MARKERS = "os^vP*Xph"
+
+
+def samples(
+    adata: AnnData,
+    findings: pt.Findings | None = None,
+    *,
+    dims: tuple[int, int] = (0, 1),
+    key: str = "archetypes",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each sample's mean cell in the polytope. Lines join the samples of one donor.
+
+    `findings` are by default those stored as `conditions`.
+    """
+    fit = pt.get_fit(adata, key)
+    findings = findings or pt.get_findings(adata, key).get("conditions")
+    table, layout = _detail(findings, "sample_means"), lay_out(fit, "polytope", dims[:2])
+    points = table.reindex(columns=[f"dim_{dim}" for dim in dims[:2]], fill_value=0).to_numpy()
+    ax = axes(ax)
+    faint = Colouring.of(adata, fit, None).lighting(np.zeros(adata.n_obs, bool))
+    draw_cells(ax, layout.points, layout.rows, faint)
+    draw_polytope(ax, layout, fit.names)
+    for rows in table.groupby("sample").indices.values():
+        ax.plot(*points[rows].T, color=INK, linewidth=0.5, alpha=0.5, zorder=3)
+    for number, (level, shade) in enumerate(_conditions(findings, table).items()):
+        marker: Any = {
+            "marker": _MARKERS[number % len(_MARKERS)],
+            "edgecolors": "white",
+            "zorder": 4,
+        }
+        own = points[table["condition"] == level].T
+        ax.scatter(own[0], own[1], 55, shade, label=literal(f" {level}"), **marker)
+    side_legend(ax)
+    return ax
+
+
+def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
+    """Draw box plots of the samples' distances from each archetype, with adjusted p-values.
+
+    If the conditions were compared by usage, the usages are drawn.
+    """
+    table, tests = _detail(findings, "samples"), findings.table
+    measure, levels = tests["measure"].iloc[0], _conditions(findings, table)
+    names, width = list(table["archetype"].cat.categories), 0.8 / len(levels)
+    ax, rng = axes(ax, 0.45 * len(names) * len(levels) + 2.5, 3.6), np.random.default_rng(0)
+    for number, (level, shade) in enumerate(levels.items()):
+        own = table[table["condition"] == level]
+        places = np.arange(len(names)) - 0.4 + (number + 0.5) * width
+        ax.boxplot(
+            [own[measure][own["archetype"] == name] for name in names],
+            positions=places,
+            widths=0.85 * width,
+            showfliers=False,
+            patch_artist=True,
+            boxprops={"facecolor": (shade, 0.3), "edgecolor": shade},
+            medianprops={"color": INK},
+        )
+        x = places[own["archetype"].cat.codes] + rng.uniform(-0.2, 0.2, len(own)) * width
+        ax.scatter(x, own[measure], 12, shade, zorder=3, label=literal(f" {level}"))
+    for place, name in enumerate(names):
+        text = "\n".join(f"q = {q:.2g}" for q in tests["p_adjusted"][tests["archetype"] == name])
+        ax.text(place, 1.01, text, transform=ax.get_xaxis_transform(), ha="center", size="x-small")
+    ax.set_xticks(range(len(names)), map(literal, names), **slanted(names))
+    ax.set_ylabel("Distance from the archetype" if measure == "distance" else "Usage")
+    side_legend(ax)
+    return ax
+
+
+def _detail(findings: pt.Findings | None, name: str) -> pd.DataFrame:
+    if findings is None or name not in findings.details:
+        raise InputError("This needs the findings of paretope.characterize with 'conditions'.")
+    return findings.details[name]
+
+
+def _conditions(findings: pt.Findings | None, table: pd.DataFrame) -> dict[str, str]:
+    """Return each condition's colour, the reference first."""
+    assert findings is not None
+    contrast = str(findings.table["feature"].iloc[0])
+    levels = sorted(set(table["condition"]), key=lambda n: (not contrast.endswith(f" vs {n}"), n))
+    return dict(zip(levels, category_colors(len(levels)), strict=True))

@@ -1,0 +1,47 @@
+"""The network of signals between archetypes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle, FancyArrowPatch
+
+import paretope as pt
+from paretope.errors import InputError
+from paretope_widgets.plots.style import INK, axes, colors, literal
+
+_BEND = 0.18
+
+
+def crosstalk(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
+    """Draw an arrow from each sender to each receiver, with its number of pairs."""
+    if "receiver" not in findings.table:
+        raise InputError("These are not the findings of crosstalk.")
+    names = list(findings.table["archetype"].cat.categories)
+    edges = findings.table.groupby(["archetype", "receiver"], observed=True).size()
+    angles, shades = 2 * np.pi * np.arange(len(names)) / len(names), colors(len(names))
+    places = np.column_stack([np.sin(angles), np.cos(angles)])
+    ax = axes(ax, 4.8, 4.6)
+    for (sender, receiver), count in edges.items():
+        first, second = names.index(sender), names.index(receiver)
+        start, end, width = places[first], places[second], 0.8 + 4 * count / edges.max()
+        look: Any = {"linewidth": width, "color": shades[first], "alpha": 0.85}
+        if first == second:  # a loop on the node's outer side
+            ax.add_patch(Circle(tuple(1.19 * start), 0.13, fill=False, **look))
+            x, y = 1.32 * start
+        else:
+            curve: Any = {"connectionstyle": f"arc3,rad={_BEND}", "shrinkA": 12, "shrinkB": 14}
+            head: Any = {"arrowstyle": "-|>", "mutation_scale": 9 + 2 * width}
+            ax.add_patch(FancyArrowPatch(tuple(start), tuple(end), **curve, **head, **look))
+            # Off the middle, where arrows across the circle would cover each other's numbers.
+            x, y = start + 0.35 * (end - start) + 0.455 * _BEND * (end - start)[::-1] * [1, -1]
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": shades[first]}
+        ax.text(x, y, str(count), ha="center", va="center", size="x-small", bbox=box, zorder=4)
+    ax.scatter(places[:, 0], places[:, 1], 380, shades, edgecolors=INK, zorder=3)
+    for name, (x, y) in zip(names, places, strict=True):
+        side = "left" if x > 0.3 else "right" if x < -0.3 else "center"
+        reach = 1.5 if (name, name) in edges else 1.25
+        ax.text(reach * x, reach * y, literal(name), ha=side, va="center", fontweight="bold")
+    ax.set(aspect="equal", xlim=(-1.65, 1.65), ylim=(-1.6, 1.6))
+    ax.set_axis_off()
+    return ax
