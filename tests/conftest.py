@@ -30,7 +30,7 @@ def embedded():
     """Make an AnnData that holds only an embedding."""
     from anndata import AnnData
 
-    return lambda values: AnnData(shape=(len(values), 0), obsm={"X_pca": values})
+    return lambda values: AnnData(shape=(values.shape[0], 0), obsm={"X_pca": values})
 
 
 @pytest.fixture

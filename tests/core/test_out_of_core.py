@@ -117,17 +117,18 @@ def test_anndatas_own_lazy_reading_works(raw, expected, tmp_path):
     pd.testing.assert_frame_equal(pt.characterize(again).table, pt.characterize(adata).table)
 
 
-def test_a_fit_on_disk_never_holds_the_embedding(small_blocks, tmp_path):
-    wide = pt.simulate.points(200_000, 50, 3).cells
-    array = zarr.create_array(tmp_path / "x.zarr", data=wide, chunks=(5000, 50))
+def test_a_fit_on_disk_never_holds_the_embedding(small_blocks, tmp_path, monkeypatch):
+    monkeypatch.setattr("paretope.toolkit.threads.N_THREADS", 2)  # each holds a window
+    monkeypatch.setattr("paretope._data.blocks.N_THREADS", 2)
+    wide = pt.simulate.points(800_000, 30, 3).cells
+    array = zarr.create_array(tmp_path / "x.zarr", data=wide, chunks=(5000, 30))
     expected = pt.Archetypes(3).fit(wide)
     tracemalloc.start()
     model = pt.Archetypes(3).fit(array)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     np.testing.assert_array_equal(model.usage_, expected.usage_)
-    if os.cpu_count() <= 2:  # each further thread holds a window of its own
-        assert peak < 0.9 * wide.nbytes
+    assert peak < wide.nbytes / 2
 
 
 def test_large_input_stays_on_disk_on_the_command_line(raw, tmp_path, monkeypatch):
@@ -157,7 +158,8 @@ def test_the_command_line_takes_a_scheduler(raw, cluster, tmp_path, capsys):
 def test_a_dask_array_is_fitted_where_it_lies(client, monkeypatch):
     import dask.array
 
-    expected, gather, fetched = pt.Archetypes(4).fit(POINTS), client.gather, []
+    many = pt.simulate.points(600_000, 6, 4).cells
+    expected, gather, fetched = pt.Archetypes(4).fit(many), client.gather, []
 
     def counting(futures, **options):
         from cloudpickle import dumps
@@ -166,12 +168,14 @@ def test_a_dask_array_is_fitted_where_it_lies(client, monkeypatch):
         fetched.append(len(dumps(results)))
         return results
 
-    values = dask.array.from_array(POINTS, (30_000, 4))
+    values = dask.array.from_array(many, (130_000, 4))
     with monkeypatch.context() as patch:
         patch.setattr(client, "gather", counting)
         model = pt.Archetypes(4).fit(values)
     np.testing.assert_array_equal(model.archetypes_, expected.archetypes_)
-    assert model.r2_ == expected.r2_ and 0 < sum(fetched) < POINTS.nbytes / 2
+    assert model.r2_ == expected.r2_ and 0 < sum(fetched) < 8 * len(
+        many
+    )  # not even one number a cell
     np.testing.assert_array_equal(model.usage_.compute(), expected.usage_)
 
 

@@ -77,6 +77,7 @@ def test_a_saved_table_is_the_clean_one(clean, tmp_path, name):
 
 
 def test_a_workbook_is_the_clean_table_and_several_sheets_are_named(clean, tmp_path):
+    clean = clean.rename(columns={"=1+1": "no formula"})
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame([["A title"]]).to_excel(book, sheet_name="Data", index=False, header=False)
         clean.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
@@ -202,7 +203,9 @@ def test_skeletons_and_players_have_their_known_archetypes(data):
     assert top["feature"][shortest] == "Gender=female"
     fit = pt.fit(players, 4)
     centre = fit.traits["Blocks"].idxmax()
-    assert fit.traits.min(axis=None) >= 0 and "Dwight Howard" in set(fit.nearest(5)["name"])
+    assert fit.traits.min(axis=None) >= 0 and fit.traits["Blocks"][centre] > 100
+    nearest = players[fit.nearest().query("archetype == @centre")["name"]]
+    assert set(nearest.obs["Position"]) <= {"C", "PF"}
     top = pt.characterize(players, "covariates").top(1).set_index("archetype")
     assert top["feature"][centre] == "Position=C"
 

@@ -1,6 +1,7 @@
 """Turning a sparse matrix between rows and columns, through scratch files where it is large."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,7 +44,7 @@ class Columns:
 
     def __init__(self, strips: Iterable[Strip], *, spill: bool) -> None:
         self._strips = list(_shelved(strips) if spill else strips)
-        self.starts: Any = sum(strip.starts.astype(np.int64) for strip in self._strips)
+        self.starts = reduce(np.add, (strip.starts.astype(np.int64) for strip in self._strips))
         n_tasks = max(_MIN_TASKS, self.starts[-1] // _ENTRIES_A_TASK)
         cuts = np.searchsorted(self.starts, np.linspace(0, self.starts[-1], n_tasks))
         self.runs = list(pairwise(np.unique([0, *cuts, len(self.starts) - 1]).tolist()))

@@ -70,12 +70,15 @@ def _header(path: Path, source: Delimited, note: Callable[[str], None]) -> tuple
         raise InputError(f"{path} has no columns of numbers, or fewer than three rows.")
     for number, row in enumerate(rows[:-1]):
         row = [""] * (len(row) == width - 1) + row  # R gives the row names no header
-        if len(row) < width or sum(bool(row[place]) for place in numeric) < 0.8 * len(numeric):
+        if len(row) < width or sum(bool(row[place]) for place in numeric) <= len(numeric) / 2:
             continue  # a title
         fields = [row[place] for place in numeric if row[place]]
         counted = all(map(str.isdecimal, fields)) and (np.diff(list(map(int, fields))) > 0).all()
         if (counted and len(fields) > 2) or not all(map(_NUMBER_LIKE.fullmatch, fields)):
-            return row, lines[number]
+            bare = numeric[1:]  # only the first column of numbers may be the rows' own numbers
+            return [
+                n or (f"column {p + 1}" if p in bare else "") for p, n in enumerate(row)
+            ], lines[number]
         note("The table has no header, so its columns are numbered.")
         return [f"column {place + 1}" for place in range(width)], lines[number] - 1
     raise InputError(f"{path} has no row that names its columns.")

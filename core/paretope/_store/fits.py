@@ -149,7 +149,7 @@ def read_fit(adata: AnnData, key: str, *, checked: bool) -> Fit:
         unpack_table(entry["flags"]),
         _traits(entry, names),
         read_only(np.asarray(adata.varm[key]).T) if key in adata.varm else None,
-        {unquote(name): read_only(value) for name, value in entry["state"].items()},
+        {unquote(name): read_only(value) for name, value in entry.get("state", {}).items()},
         adata.obsm.get(key + SUPPORT),
     )
 
