@@ -174,3 +174,16 @@ def test_gene_sets_samples_and_conditions_reach_the_tables_and_report(fitted, ru
     }
     assert names <= {path.stem for path in (tmp_path / "out/tables").iterdir()}
     assert "treated vs control" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_spatial_maps_a_tissue_into_the_report_the_tables_and_a_store(run, tmp_path, capsys):
+    pt.simulate.tissue(300, 200, 3).write_h5ad("tissue.h5ad")
+    assert run("-k", "3", "--spatial", "cells.h5ad") == 1
+    assert "no positions" in capsys.readouterr().err
+    assert run("-k", "3", "--spatial", "tissue.h5ad", "--mapper", "simplex") == 0
+    tissue = pt.read("out/tissue.zarr")
+    assert (
+        pt.simulate.recovery(pt.get_placement(tissue).values, tissue.obsm["true_usage"]).min() > 0.8
+    )
+    assert len(pd.read_csv("out/tables/tissue_archetypes_simplex.csv")) == 300
+    assert "Tissue, mapped by simplex" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from inspect import signature
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +18,7 @@ from paretope_widgets.interactive.calls import Call, Step, Variable, configured,
 Source: TypeAlias = AnnData | str | os.PathLike[str]
 
 ADATA = Variable("adata")
+_MIN_FOR_SHAPE = 100
 _CANCELLABLE = {"preprocess", "select", "fit", "niches", "characterize", "project"}
 
 
@@ -129,17 +131,20 @@ class Analysis:
         return [step("preprocess", ADATA)] if needed else []
 
     def fitting(self, k: int | None) -> list[Step]:
-        """Return the steps of a fit, with the profiles that show what its archetypes are."""
+        """Return the steps of a fit, and those that say what it found."""
         (before, options), counted = self.recipe(), () if k is None else (k,)
         has_genes = self.adata.X is not None and self.adata.n_vars
-        after = [self.characterizing("profiles", {})] if has_genes else []
+        usual = {"profiles": has_genes, "shape": self.adata.n_obs >= _MIN_FOR_SHAPE}
+        after = [self.characterizing(name, {}) for name, suits in usual.items() if suits]
         return [*before, step("fit", ADATA, *counted, **options, **self.keyed), *after]
 
     def characterizing(self, name: str, parameters: dict[str, Any]) -> Step:
         """Return the step that runs a characterizer."""
-        return step(
-            "characterize", ADATA, configured("characterizer", name, parameters), **self.keyed
-        )
+        if parameters.keys() & signature(pt.characterize).parameters.keys():
+            return step(
+                "characterize", ADATA, configured("characterizer", name, parameters), **self.keyed
+            )
+        return step("characterize", ADATA, name, **parameters, **self.keyed)
 
     def renaming(self, names: dict[str, str]) -> list[Step]:
         """Return the steps that rename archetypes, also where they were mapped onto a tissue."""

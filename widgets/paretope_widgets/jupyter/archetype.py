@@ -37,8 +37,8 @@ class ArchetypePanel(Panel):
         self._fit, self._known = pt.get_fit(adata, key), pt.get_findings(adata, key)
         offer(self.archetype, [(name, k) for k, name in enumerate(self._fit.names)])
         offer(self.findings, list(self._known))
-        if before and (added := [name for name in self._known if name not in before]):
-            self.findings.value = added[-1]
+        if len(added := [name for name in self._known if name not in before]) == 1:
+            self.findings.value = added[0]
         self.characterizer.refresh()
         self._show()
 

@@ -60,6 +60,8 @@ class FitPanel(Panel):
             self.result.children = [say(error if key in pt.get_keys(adata) else size, "quiet")]
             return
         flags = [say(sentence, "flag") for sentence in fit.flag_sentences()]
+        shape = pt.get_findings(adata, key).get("shape")
+        flags += [say(verdict) for verdict in (shape.notes if shape else ())]
         overview = picture(plots.archetypes, adata, key=key)
         self.result.children = [say(fit.summary().partition("\n")[0]), *flags, overview]
 

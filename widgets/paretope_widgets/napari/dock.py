@@ -90,7 +90,6 @@ class Dock(QWidget):
         self.runner.refresh()
         self.tabs.setCurrentIndex(int(scene.placed is None))
         self._hear("status")
-        QTimer.singleShot(0, self, scene.frame)  # the dock has made the canvas narrower
 
     def _guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
         """Return a slot that turns an error into a notification."""

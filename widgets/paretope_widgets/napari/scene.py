@@ -80,6 +80,7 @@ class Scene:
         if self.viewer is not viewer:
             self.viewer = viewer
             viewer.scene.camera.events.connect(self._follow)
+            viewer.canvas.events.size.connect(self._resized)
         self.frame()
 
     def frame(self) -> None:
@@ -92,6 +93,13 @@ class Scene:
         camera.zoom = float(
             min(self.viewer.canvas.size / (1.08 * (high - low) + 2 * self.section.diameter))
         )
+        self._framed = camera.center
+
+    def _resized(self, _: Any) -> None:
+        """Keep the cells in view while the window settles, until the user moves the camera."""
+        camera = self.viewer.scene.camera
+        if np.allclose(self._framed, camera.center):
+            self.frame()
 
     def show_section(self, section: pt.Section) -> None:
         """Replace the layers by another section's."""

@@ -85,7 +85,7 @@ def _opening(
     fit: pt.Fit, selection: pt.Selection | None, general: dict[str, pt.Findings]
 ) -> list[str]:
     """Say how many archetypes there are and why, and whether the polytope is real."""
-    why = "Their number was set by hand."
+    why = "Their number was given."
     if selection is not None:
         agreed = selection.recommended == fit.n_archetypes
         why = selection.reason if agreed else f"{why} {selection.reason}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from paretope_widgets.plots.style import as_image
 
-_PIXELS_AN_INCH = 88
+_PIXELS_AN_INCH = 80
 
 
 def figure(

@@ -32,7 +32,8 @@ class ActiveSet(Optimizer):
             return Solution(problem.cells.take(problem.start), Support.of_cells(problem.start))
         size = 1000 + 100 * problem.n_archetypes
         level = Level.sample(problem, size, context.rng)
-        optima = search(level, [level.start()], 2 * self.effort, context)
+        # Few cells are cheap to search, have more local optima, and get no second sample.
+        optima = search(level, [level.start()], (4 if level.is_whole else 2) * self.effort, context)
         # A second sample shows the optima that the first one's noise hid.
         level = level.resampled(min(5 * size, 11_000), context.rng, extend_pool=True)
         patience = self.effort * min(len(optima), 3)

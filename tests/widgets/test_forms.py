@@ -1,0 +1,102 @@
+"""Every installed plugin's form, in both toolkits."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pytest
+
+import paretope as pt
+from paretope.errors import InputError, PluginError
+from paretope.plugins import Characterizer, ObsColumn
+from paretope_widgets import forms
+
+OFFERS = [pytest.param(o, id=f"{o.kind}-{o.name}") for o in pt.plugins.offers()]
+
+
+class Side(enum.Enum):
+    LEFT = "left"
+    RIGHT = "right"
+
+
+@dataclass(frozen=True)
+class Odd(Characterizer):
+    """Has a parameter of each awkward kind."""
+
+    contract = 1
+    column: ObsColumn | None = None
+    tiny: float = 1e-12
+    huge: int = 10**9
+    nothing: float | None = None
+    maybe: bool | None = None
+    side: Side = Side.RIGHT
+    order: Literal[1, 2] = 2
+    span: tuple[float, float] = (0.1, 0.9)
+    made: list[int] = field(default_factory=lambda: [3])
+
+    def characterize(self, subject, context):
+        raise NotImplementedError
+
+
+@pytest.fixture(params=["jupyter", "napari"])
+def toolkit(request):
+    pytest.importorskip({"jupyter": "ipympl", "napari": "napari"}[request.param])
+    if request.param == "napari":
+        request.getfixturevalue("application")
+    return pytest.importorskip(f"paretope_widgets.{request.param}.form")
+
+
+def assert_defaults_survive(toolkit, cls, fields):
+    form = toolkit.Form(fields)
+    assert form.values == {}
+    required = cls.schema().get("required", ())
+    given = cls.example_parameters(pt.testing.planted())
+    given = {name: given[name] for name in required}
+    shown = {
+        each.name: each.parse(form.held[each.name])
+        if each.control == "text"
+        else form.held[each.name]
+        for each in fields
+        if "default" in cls.schema()["properties"][each.name]
+    }
+    assert cls(**given, **shown) == cls(**given)
+
+
+@pytest.mark.parametrize("offer", OFFERS)
+def test_every_default_survives_every_form(toolkit, offer, fitted):
+    try:
+        cls = pt.plugins.load_offer(offer)
+    except PluginError:
+        pytest.skip("it lacks a package")
+    assert_defaults_survive(
+        toolkit, cls, forms.plugin_choice(offer.kind, offer.full_name, fitted).fields
+    )
+
+
+def test_a_third_partys_odd_parameters_survive(toolkit, register, fitted):
+    register(Odd)
+    assert "odd" in forms.plugin_names("characterizer")
+    assert_defaults_survive(
+        toolkit, Odd, forms.plugin_choice("characterizer", "odd", fitted).fields
+    )
+
+
+def test_typed_text_becomes_the_declared_values(register, fitted):
+    register(Odd)
+    choice = forms.plugin_choice("characterizer", "odd", fitted)
+    fields = {each.name: each for each in choice.fields}
+    assert fields["column"].choices == (
+        None,
+        "program0",
+        "program1",
+        "program2",
+        "condition",
+        "donor",
+    )
+    held = {name: each.initial for name, each in fields.items()}
+    held |= {"tiny": "1e-7", "span": "0, 2.5", "side": "left", "maybe": "false", "made": "1,2"}
+    assert Odd(**choice.parameters(held)) == Odd(
+        tiny=1e-7, span=(0, 2.5), side=Side.LEFT, maybe=False, made=[1, 2]
+    )
+    with pytest.raises(InputError, match="'huge'.*'many'"):
+        Odd(**choice.parameters(held | {"huge": "many"}))
