@@ -51,9 +51,8 @@ def register():
 def small_blocks(monkeypatch):
     """Make small data take the paths of large: many blocks, scratch files, compact names."""
     monkeypatch.setattr("paretope._data.scratch.MAX_IN_MEMORY", 1000)
-    monkeypatch.setattr("paretope._data.transpose._MAX_WAITING", 20_000)
     monkeypatch.setattr("paretope._data.matrix._BLOCK_ENTRIES", 30_000)
-    monkeypatch.setattr("paretope._read.stores._MAX_PYTHON_NAMES", 100)
+    monkeypatch.setattr("paretope._data.names.MAX_AS_OBJECTS", 100)
 
 
 @pytest.fixture

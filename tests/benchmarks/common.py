@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from paretope.plugins import Cells, hooks
 from paretope.toolkit.usage import solve_usage
 
 hooks.unregister(name="console")
+warnings.simplefilter("ignore")
 
 
 def data(path):
@@ -91,7 +93,9 @@ def scratch(name):
 
 def stored_counts(n_cells):
     if not (path := scratch(f"counts_{n_cells}.zarr")).exists():
-        sparse_counts(n_cells).write_zarr(path)
+        adata = sparse_counts(n_cells)
+        del adata.obsm["spatial"]
+        adata.write_zarr(path)
     return path
 
 

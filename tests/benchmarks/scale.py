@@ -13,6 +13,7 @@ import paretope as pt
 FIT = """
 import sys, time, paretope as pt
 pt.Archetypes(6).fit(pt.simulate.points(50_000, 20, 6).cells)
+pt.read, pt.fit, pt.save  # imported before the clock starts
 start = time.perf_counter()
 adata = pt.read(sys.argv[1], lazy=True)
 fit = pt.fit(adata, 6)
@@ -28,7 +29,8 @@ sc.pp.log1p(adata)
 sc.pp.highly_variable_genes(adata)
 sc.pp.pca(adata, n_comps=50, mask_var=None, svd_solver=sys.argv[2])
 partipy.set_obsm(adata, "X_pca", 6)
-partipy.compute_archetypes(adata, 6, n_restarts=1, coreset_algorithm="standard", archetypes_only=False)
+partipy.compute_archetypes(adata, 6, n_restarts=1, coreset_algorithm="standard",
+                           archetypes_only=False)
 """
 
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import tracemalloc
 
 import anndata as ad
@@ -223,7 +224,7 @@ def test_replicates_spread_over_workers_and_give_the_same(cluster, embedded, tmp
     with cluster.get_client() as client:
         client.wait_for_workers(2)
         pd.testing.assert_frame_equal(pt.select(adata, [3, 4], criteria=criteria).table, expected)
-        places = Context.seeded().map(lambda *_: os.getpid(), range(16), "")
+        places = Context.seeded().map(lambda *_: time.sleep(0.1) or os.getpid(), range(24), "")
     assert len(set(places)) == 2 and os.getpid() not in places
 
 

@@ -128,6 +128,10 @@ class Expression:
             variable=None if self.variable is None else self.variable[columns],
         )
 
+    def loaded(self) -> "Expression":
+        """Return these cells in memory, for several passes over a sample of a large matrix."""
+        return replace(self, matrix=Matrix.of(self.stack(lambda block: block.raw)))
+
     def steadied(self) -> "Expression":
         """Return these cells with size factors that no few genes dominate.
 

@@ -7,6 +7,7 @@ import math
 import mmap
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,12 +16,15 @@ from numpy.typing import DTypeLike
 from paretope._types import Array
 from paretope.errors import ParetopeError
 
-MAX_IN_MEMORY = 1 << 27  # bytes; a smaller array is not worth a file
+MAX_IN_MEMORY = 1 << 25  # bytes; a smaller array is not worth a file
 _READ_AHEAD = 1 << 21  # bytes that the system may map around those that were read
 
 
 class _Scratch(mmap.mmap):
     """The mapping of a file that only we use. The file goes when the mapping does."""
+
+
+_OPEN: "weakref.WeakSet[_Scratch]" = weakref.WeakSet()
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike, *, spill: bool) -> Array:
@@ -36,7 +40,8 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, *, spill: bool) -> Array:
         )
     with tempfile.TemporaryFile() as file:
         file.truncate(size)
-        return np.ndarray(shape, dtype, _Scratch(file.fileno(), size))
+        _OPEN.add(mapping := _Scratch(file.fileno(), size))
+    return np.ndarray(shape, dtype, mapping)
 
 
 def joined(parts: Iterable[Array], n_rows: int, *, spill: bool) -> Array:
@@ -67,6 +72,12 @@ def release(array: object) -> None:
     start = low // _READ_AHEAD * _READ_AHEAD
     if start < len(mapping):
         mapping.madvise(mmap.MADV_DONTNEED, start, high - start + _READ_AHEAD)
+
+
+def release_all() -> None:
+    """Release every scratch array, after a library has read some of them."""
+    for mapping in list(_OPEN):
+        release(np.ndarray((len(mapping),), np.uint8, mapping))
 
 
 def _mapping(array: object) -> mmap.mmap | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from paretope._data.scratch import MAX_IN_MEMORY, allocate, release
+from paretope._data.scratch import allocate, release
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
 from paretope.toolkit.threads import parallel_map
@@ -16,7 +16,7 @@ from paretope.toolkit.threads import parallel_map
 Result = TypeVar("Result")
 
 _ENTRIES_A_TASK = 1 << 22
-_MAX_WAITING = MAX_IN_MEMORY // 2  # entries; then even their row numbers are worth a file
+_MAX_SHELF = 1 << 28  # entries
 _MIN_TASKS = 16
 _MAX_STRIP_ROWS = 1 << 16
 
@@ -101,21 +101,20 @@ def by_rows(csc: Any) -> sparse.csr_array:
 
 
 def _shelved(strips: Iterable[Strip]) -> Iterator[Strip]:
-    """Move strips into a few large scratch files, once memory holds one file's worth."""
-    waiting: list[Strip] = []
+    """Copy the strips into arrays that double in size, and so soon are scratch files."""
+    shelves, n_entries = [np.empty(0)] * 2, 0
     for strip in strips:
-        waiting.append(strip)
-        if (size := sum(len(each.data) for each in waiting)) <= _MAX_WAITING:
-            continue
-        shelves = [allocate((size,), part.dtype, spill=True) for part in strip[1:3]]
-        while waiting:
-            each = waiting.pop(0)
-            data, rows = (shelf[size - len(each.data) : size] for shelf in shelves)
-            data[:], rows[:], size = each.data, each.rows, size - len(each.data)
-            release(data)
-            release(rows)
-            yield each._replace(data=data, rows=rows)
-    yield from waiting
+        size, n_entries = len(strip.data), n_entries + len(strip.data)
+        if size > len(shelves[0]) or not n_entries:
+            room = min(n_entries, max(_MAX_SHELF, size))
+            shelves = [
+                allocate((room,), part.dtype, spill=True) for part in (strip.data, strip.rows)
+            ]
+        data, rows = (shelf[:size] for shelf in shelves)
+        data[:], rows[:], shelves = strip.data, strip.rows, [shelf[size:] for shelf in shelves]
+        release(data)
+        release(rows)
+        yield strip._replace(data=data, rows=rows)
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
+from paretope._data.names import same_names
 from paretope._read import instruments
 from paretope._read.spatial_data import read_spatial_data
 from paretope._read.stores import Laziness, read_h5ad, read_zarr
@@ -107,7 +108,9 @@ def _with_expression(adata: AnnData) -> AnnData:
     with suppress(InputError):
         opener = read_zarr if path.is_dir() else read_h5ad
         source = _attempt(path, "the input", lambda: opener(path, True))
-        if source.obs_names.equals(adata.obs_names) and source.var_names.equals(adata.var_names):
+        if same_names(source.obs_names, adata.obs_names) and source.var_names.equals(
+            adata.var_names
+        ):
             adata.X = source.X
             adata.layers.update({name: each for name, each in source.layers.items() if name})
     return adata

@@ -6,20 +6,17 @@ from typing import Any, Literal
 
 import anndata as ad
 import h5py
-import numpy as np
 import pandas as pd
 import zarr
 from anndata import AnnData
 
-from paretope._data import scratch
+from paretope._data import names, scratch
 from paretope._store.writing import quiet_zarr
 from paretope.toolkit.quiet import quietly
 
 Laziness = bool | Literal["auto"]
 
 _MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
-_MAX_PYTHON_NAMES = 4_000_000  # as Python strings, each takes some 70 bytes
-_NAMES_AT_ONCE = 1 << 20
 
 
 def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
@@ -65,15 +62,13 @@ def _n_rows(table: Any) -> int:
 
 
 def _names(table: Any) -> Any:
-    names = table[table.attrs["_index"]]
-    return names if hasattr(names, "shape") else names["values" if "values" in names else "codes"]
+    index = table[table.attrs["_index"]]
+    return index if hasattr(index, "shape") else index["values" if "values" in index else "codes"]
 
 
 def _lazy(group: Any) -> AnnData:
-    elements = _elements(group)
-    # Looking for repeats among millions of names would take more memory than the names do.
-    with ad.settings.override(check_uniqueness=len(elements["obs"]) <= _MAX_PYTHON_NAMES):
-        return AnnData(**elements)
+    with quietly():  # anndata warns of older layouts, and of repeated names
+        return names.assembled(**_elements(group))
 
 
 def _elements(group: Any) -> dict[str, Any]:
@@ -104,17 +99,8 @@ def _if_small(element: Any) -> Any:
 
 def _annotations(obs: Any) -> pd.DataFrame:
     """Read `obs`. Very many names are kept in Arrow's compact form."""
-    if _n_rows(obs) <= _MAX_PYTHON_NAMES:
+    if _n_rows(obs) <= names.MAX_AS_OBJECTS:
         return ad.io.read_elem(obs)
-    import pyarrow as pa
-
-    names = _names(obs)
-    step = max((names.chunks or (0,))[0], _NAMES_AT_ONCE)
-    parts = [
-        pa.array(names[start : start + step].tolist()).cast(pa.large_string())
-        for start in range(0, names.shape[0], step)
-    ]
     label = None if obs.attrs["_index"] == "_index" else obs.attrs["_index"]
-    text = pd.array(pa.chunked_array(parts), dtype=pd.StringDtype("pyarrow", na_value=np.nan))
     columns = {name: ad.io.read_elem(obs[name]) for name in obs.attrs["column-order"]}
-    return pd.DataFrame(columns, pd.Index(text, name=label), copy=False)
+    return pd.DataFrame(columns, names.read_names(_names(obs), label), copy=False)

@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from paretope._data.cells import Cells
-from paretope._data.expression import Expression
+from paretope._data.expression import Expression, Moments
 from paretope._data.matrix import Matrix
 from paretope._data.source import Source
 from paretope._data.survey import Survey, Values
@@ -165,6 +165,32 @@ def _recalled(
     if same and first.looks_like == looked_like and (first.whole or looked_like == "log"):
         return replace(first, totals=depth, detected=depth)
     return None
+
+
+def checksum(expression: Expression) -> list[float] | None:
+    """Return what tells a set of cells with raw counts from another, in any order."""
+    if not (expression.whole and expression.values == "counts"):
+        return None
+    depth, factors = expression.depth, np.sort(expression.size_factors)
+    return [
+        len(depth),
+        len(expression.genes),
+        float(depth.sum()),
+        float(np.sum(depth**2)),
+        float(factors.sum()),
+    ]
+
+
+def of_cells(adata: AnnData, expression: Expression, rows: Array) -> Expression:
+    """Return some cells. If they are those that `preprocess` saw, so are their moments."""
+    expression, recorded = (
+        expression.subset(rows),
+        preprocessing_record(adata).get("cells_checksum"),
+    )
+    if recorded and recorded == checksum(expression) and {MEAN, STD} <= set(adata.var):
+        var = adata.var[~adata.var_names.duplicated()]
+        vars(expression)["moments"] = Moments(var[MEAN].to_numpy(float), var[STD].to_numpy(float))
+    return expression
 
 
 def read_counts(adata: AnnData, context: Context, layer: str | None) -> Expression:

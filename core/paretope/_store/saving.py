@@ -17,6 +17,7 @@ import numpy as np
 import zarr
 from anndata import AnnData
 
+from paretope._data.names import same_names
 from paretope._read import read
 from paretope._store import origin, preprocessing
 from paretope._store.entries import (
@@ -63,7 +64,8 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
             raise InputError(f"{path} is not a zarr store or h5ad file. Use paretope.write.")
         stored = read(path, lazy=True)
         if not (
-            stored.obs_names.equals(adata.obs_names) and stored.var.index.equals(adata.var.index)
+            same_names(stored.obs_names, adata.obs_names)
+            and stored.var.index.equals(adata.var.index)
         ):
             raise InputError(
                 f"{path} holds other cells or genes, or holds them in another order. "

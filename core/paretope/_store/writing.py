@@ -15,6 +15,7 @@ import zarr
 from anndata import AnnData
 
 from paretope._data.blocks import Blocks
+from paretope._data.names import assembled, stretches
 from paretope._data.source import Source, is_dask
 from paretope._store.files import locked, replacing
 from paretope._store.origin import write_origin
@@ -111,8 +112,7 @@ def _put_rows(group: zarr.Group, key: str, source: Source) -> None:
 def _put_names(group: zarr.Group, key: str, names: Any) -> None:
     layout = {"shape": (len(names),), "chunks": (_NAMES_A_CHUNK,), "dtype": str}
     stored = _new_array(group, key, "string-array", **layout)
-    for start in range(0, len(names), _NAMES_A_CHUNK):
-        part = slice(start, start + _NAMES_A_CHUNK)
+    for part in stretches(len(names)):
         stored[part] = names[part].to_numpy(object)
 
 
@@ -130,7 +130,6 @@ def _without_expression(adata: AnnData, input_path: PathLike, path: Path) -> Ann
     else:
         place = str(resolved)
     parts = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm")}
-    with ad.settings.override(check_uniqueness=False):
-        light = AnnData(obs=adata.obs, var=adata.var, **parts)
+    light = assembled(adata.obs, var=adata.var, **parts)
     write_origin(light, expression=place)
     return light

@@ -115,6 +115,7 @@ def preprocess(
         values=expression.values,
         looks_like=survey.looks_like,
         median_depth=float(np.median(survey.totals[rows])),
+        cells_checksum=stored.checksum(expression),
         n_variable=len(genes),
         dims=dims,
         dimension_rule=dimension_rule if n_dims is None else None,

@@ -12,7 +12,7 @@ from paretope._data.cells import Cells
 from paretope._store.entries import DOMINANT, read_entry
 from paretope._store.fits import Fit, get_fit, get_placement
 from paretope._store.placements import Placement, get_keys
-from paretope._store.preprocessing import read_counts, read_expression
+from paretope._store.preprocessing import of_cells, read_counts, read_expression
 from paretope._store.tissue import get_sections
 from paretope._types import Array, read_only
 from paretope.errors import InputError, unknown
@@ -70,7 +70,7 @@ def fitted_subject(adata: AnnData, key: str, cells: CellChoice | None, context: 
         fit.usage if everyone else Cells(fit.usage).subset(rows).load(),
         (fit.cells if everyone else fit.cells.subset(rows)).kept(),
         _annotations(adata, rows),
-        lambda: read_expression(adata, context).subset(rows),
+        lambda: of_cells(adata, read_expression(adata, context), rows),
         lambda layer: read_counts(adata, context, layer).subset(rows),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
         lambda: _network(adata, fit),

@@ -2,7 +2,7 @@
 
 from numba.core import event
 
-from paretope._data.cells import Block, Cells
+from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._data.expression import Expression, ExpressionBlock
 from paretope.plugins._base import CONTRACT, Layer, ObsColumn, Plugin
 from paretope.plugins._console import CompileNotice, Console
@@ -42,6 +42,7 @@ from paretope.plugins._registry import (
 from paretope.toolkit.sampling import Sample
 
 __all__ = [
+    "BLOCK_ROWS",
     "CONTRACT",
     "Block",
     "Cells",

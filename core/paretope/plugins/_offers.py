@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import Distribution, entry_points
 from typing import Any
 
 from paretope.plugins._hooks import hookimpl
@@ -47,10 +47,16 @@ _all_entry_points = cache(entry_points)  # one scan of the installed packages se
 
 
 @cache
+def _provider(distribution: Distribution) -> tuple[str, str]:
+    metadata = distribution.metadata  # parsed anew on each use
+    return metadata["Name"], metadata["Version"]
+
+
+@cache
 def installed(kind: str) -> list[Offer]:
     """List one kind's entry points, importing none of them."""
     return [
-        Offer(kind, entry.name, entry.dist.name, entry.dist.version, entry.load, entry.value)
+        Offer(kind, entry.name, *_provider(entry.dist), entry.load, entry.value)
         for entry in _all_entry_points().select(group=f"paretope.{GROUPS[kind]}")
         if entry.dist is not None
     ]

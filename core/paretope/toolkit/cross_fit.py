@@ -44,12 +44,13 @@ def cross_fit(
     """
     if not calibrate:
         return Folds(expression, np.zeros(len(expression.genes), int), [cells], 1.0)
-    expression, variable = expression.steadied(), expression.variable
+    variable, (mean, std) = expression.variable, expression.moments
     if variable is None or not variable.any():
         variable = variable_genes(expression, N_TOP_GENES)
-    genes = np.flatnonzero(variable & (expression.moments.std > 0))
+    genes = np.flatnonzero(variable & (std > 0))
     if len(genes) < 2:
         raise InputError("Calibration needs at least 2 genes that vary. Pass calibrate=False.")
+    expression = expression.steadied()
     n_folds = min(_N_FOLDS, len(genes))
     of_gene = context.rng.permutation(len(variable)) % n_folds
     of_gene[genes] = context.rng.permutation(len(genes)) % n_folds
@@ -60,7 +61,7 @@ def cross_fit(
     maps = _fold_maps(expression.of_genes(genes), cells, of_gene[genes], width, context)
     loadings = np.zeros((len(variable), maps.shape[1]))
     loadings[genes] = maps
-    parts = np.hsplit(project_genes(expression, loadings), n_folds)
+    parts = np.hsplit(project_genes(expression, loadings, mean), n_folds)
     strata = depth_strata(expression.depth) if expression.values in ("counts", "log") else None
     predicted = [_placed(Cells(part), cells, expression.depth, strata) for part in parts]
     # On simulated noise, the excess variance of z stayed below 10 components a gene.
@@ -76,7 +77,7 @@ def _fold_maps(
     """
     if len(cells) > _MAX_LEARNED:
         rows = np.sort(context.rng.choice(len(cells), _MAX_LEARNED, replace=False))
-        expression, cells = expression.subset(rows), cells.subset(rows)
+        expression, cells = expression.subset(rows).loaded(), cells.subset(rows)
     genes, mean = np.arange(len(folds)), cells.mean
     scale, matrix = gene_scales(expression, genes), covariance(expression, genes).astype(np.float32)
     cross = expression.sum(lambda block, own: block.log.T @ (own - mean), cells.load())
@@ -94,9 +95,9 @@ def _fold_maps(
 
 def _placed(predicted: Cells, cells: Cells, depth: Array, strata: Array | None) -> Cells:
     """Return the cells at their predicted coordinates, less what depth still explains of them."""
-    mean, dtype = cells.mean, cells.dtype
+    mean, dtype = cells.mean - predicted.mean[:-1], cells.dtype
     if strata is None:
-        return Cells(predicted.stack(lambda block: block.values[:, :-1] + mean))
+        return Cells(predicted.stack(lambda block: (block.values[:, :-1] + mean).astype(dtype)))
     # At one depth, a cell with more of one gene has less of all others.
     levels = np.column_stack([predicted.stack(lambda block: block.values[:, -1]), np.log(depth)])
     for level in levels.T:

@@ -10,7 +10,9 @@ from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
+from paretope.toolkit.lanes import WIDTH, load, padded, repeat, store
 from paretope.toolkit.threads import parallel_map
+from paretope.toolkit.usage_kernels import lane_matrix
 
 _MAX_SPARSE_DENSITY = 0.25  # denser blocks multiply faster through BLAS
 _GENES_A_TASK = 64
@@ -82,14 +84,19 @@ def gene_components(expression: Expression, genes: Array, n: int) -> Components:
     return Components(variances, loadings)
 
 
-def project_genes(expression: Expression, loadings: Array) -> Array:
-    """Return the centred log values times `loadings` (genes × components), as float32."""
+def project_genes(expression: Expression, loadings: Array, mean: Array | None = None) -> Array:
+    """Return the log values, less their `mean`, times genes × components `loadings`, as float32."""
     used = np.flatnonzero(loadings.any(axis=1)) if loadings.any() else np.arange(1)
     loadings = np.ascontiguousarray(loadings[used])
-    offset = expression.moments.mean[used] @ loadings
+    offset = (expression.moments.mean if mean is None else mean)[used] @ loadings
     return expression.of_genes(used).stack(
-        lambda block: (block.log @ loadings - offset).astype(np.float32)
+        lambda block: (times(block.log, loadings) - offset).astype(np.float32)
     )
+
+
+def times(block: sparse.csr_array, dense: Array) -> Array:
+    """Return `block @ dense`, several times faster than scipy does."""
+    return _times(block.data, block.indices, block.indptr, padded(dense))[:, : dense.shape[1]]
 
 
 def least_squares(predictors: Cells, targets: Array) -> Array:
@@ -97,6 +104,23 @@ def least_squares(predictors: Cells, targets: Array) -> Array:
     mean = predictors.mean
     cross = predictors.sum(lambda block, own: (block.values - mean).T @ own, targets)
     return np.linalg.lstsq(predictors.covariance, cross / len(predictors), rcond=1e-12)[0]
+
+
+@kernel
+def _times(data: Array, indices: Array, indptr: Array, dense: Array) -> Array:
+    products = lane_matrix(len(indptr) - 1, dense.shape[1])
+    for row in range(len(products)):
+        own, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
+        for lane in range(0, dense.shape[1], WIDTH):
+            # Two sums, so that an addition need not wait for the one before.
+            even = odd = repeat(0.0)
+            for entry in range(0, len(own) - 1, 2):
+                even += load(dense, columns[entry], lane) * own[entry]
+                odd += load(dense, columns[entry + 1], lane) * own[entry + 1]
+            if len(own) % 2:
+                even += load(dense, columns[-1], lane) * own[-1]
+            store(products, row, lane, even + odd)
+    return products
 
 
 @kernel

@@ -86,13 +86,13 @@ class Crosstalk(Characterizer):
         path = Path(self.resource).expanduser()
         if path.suffix or path.is_file():
             return read_resource(path)
-        if find_spec("liana") is None:
+        if (liana := find_spec("liana")) is None:
             raise PluginError(
                 f"The resource {path.name!r} comes with liana. Install it with: "
                 f"{install_command('crosstalk')}. A table of your own needs nothing."
             )
-        from liana import resource
-
-        if path.name not in (known := sorted(resource.show_resources())):
+        # Importing liana takes seconds, and would only read this file.
+        pairs = pd.read_csv(Path(str(liana.origin)).parent / "resource" / "omni_resource.csv")
+        if path.name not in (known := sorted(set(pairs["resource"]))):
             raise unknown("LIANA resource", path.name, known)
-        return resource.select_resource(path.name)
+        return pairs[pairs["resource"] == path.name][["source_genesymbol", "target_genesymbol"]]

@@ -9,7 +9,7 @@ from paretope.errors import InputError
 from paretope.plugins import Cells, Context, Expression, Mapper, Network, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.genes import MinCounts, match_genes
-from paretope.toolkit.pca import gene_components, least_squares, project_genes
+from paretope.toolkit.pca import gene_components, least_squares, project_genes, times
 from paretope.toolkit.usage import solve_usage
 
 _MAX_GENES, _N_COMPONENTS = 2000, 50
@@ -100,7 +100,7 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     order, positions = np.argsort(columns), reference.positions
     mapping = mapping[order]
     return target.of_genes(columns[order]).stack(
-        lambda block: solve_usage(block.log @ mapping + offset, positions).usage
+        lambda block: solve_usage(times(block.log, mapping) + offset, positions).usage
     )
 
 

@@ -15,11 +15,17 @@ from paretope.toolkit.usage_kernels import lane_matrix
 
 def distance_bins(cells: Cells, positions: Array, n_bins: int) -> Array:
     """Return cells × K bin numbers; 0 is closest."""
-    bins = np.empty((len(cells), len(positions)), np.uint8)
-    for k, position in enumerate(positions):
-        bins[np.argsort(cells.squared_distances(position), kind="stable"), k] = (
-            np.arange(len(cells)) * n_bins // len(cells)
-        )
+    return np.column_stack([_bins(cells.squared_distances(each), n_bins) for each in positions])
+
+
+def _bins(distances: Array, n_bins: int) -> Array:
+    """Cut at the sorted values, which is much quicker than ranking. Ties go by their order."""
+    ordered, bins = np.sort(distances), np.zeros(len(distances), np.uint8)
+    for first in -(-np.arange(1, n_bins) * len(distances) // n_bins):
+        beyond = distances >= ordered[first]
+        if n_tied := first - np.searchsorted(ordered, ordered[first]):
+            beyond[np.flatnonzero(distances == ordered[first])[:n_tied]] = False
+        bins += beyond
     return bins
 
 

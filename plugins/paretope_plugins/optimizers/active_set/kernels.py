@@ -271,7 +271,7 @@ def descend(
 
 @kernel
 def survey(
-    values: Array, weights: Array, first: int, centre: Array, positions: Array, normals: Array
+    values: Array, weights: Array, centre: Array, positions: Array, normals: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Return a block's AᵀWA and XᵀWA, and the scores and rows of its cells far along `normals`."""
     k, n_dims = positions.shape
@@ -290,7 +290,7 @@ def survey(
         for cell in range(len(tile)):
             faces[cell], masses[cell] = 0, weights[start + cell]
         accumulate(polytope, tile, masses, faces, gram, cross)
-        _scan(tile, first + start, normals, polytope.products, best, rows)
+        _scan(tile, start, normals, polytope.products, best, rows)
     return gram, cross, best, rows
 
 

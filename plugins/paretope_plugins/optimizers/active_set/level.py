@@ -131,7 +131,7 @@ class Level:
     def sums(self, point: Optimum) -> tuple[Array, Array]:
         """Return AᵀWA and XᵀWA of the sample, as lane matrices."""
         origin = read_only(np.zeros(self.cells.shape[1]))
-        inputs = read_only(self.cells), read_only(self.weights), 0, origin
+        inputs = read_only(self.cells), read_only(self.weights), origin
         return kernels.survey(*inputs, point.positions, point.normals)[:2]
 
     def solution(self, optimum: Optimum) -> Solution:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paretope.plugins import Block, Context, Solution
+from paretope.plugins import BLOCK_ROWS, Block, Context, Solution
 from paretope.toolkit import Array, read_only
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.threads import parallel_map
@@ -21,6 +21,7 @@ _MAX_PASSES = 40
 # A nearly exact fit rests on the few cells outside it, and is slow until the sample has them.
 _REFOCUS = (7, 14, 28)
 _RANKING = 1e-6  # the tolerance that settles which optimum is best
+_TYPES = np.float64, np.float64, np.float32, np.uint16
 _N_EXTREMES = 48  # cells that each archetype adds to the pool in a pass
 
 
@@ -108,15 +109,26 @@ def _still_racing(runners: list[_Runner]) -> list[_Runner]:
 def _run_pass(level: Level, runners: list[_Runner], tolerance: float) -> Level:
     """Advance every runner with one reading of the cells. Return the level with its pool grown."""
     cells = level.problem.cells
-    mean, trials = cells.mean, [(each.trial.positions, each.trial.normals) for each in runners]
-
-    def survey(block: Block) -> list[tuple[Array, Array, Array, Array]]:
-        inputs = block.values, block.weights, block.rows.start, read_only(mean)
-        return [kernels.survey(*inputs, *trial) for trial in trials]
+    unit = cells.total / cells.total_weight  # keeps the scores within single precision
+    mean, trials = (
+        cells.mean,
+        [(each.trial.positions, each.trial.normals / unit) for each in runners],
+    )
 
     k, all_sums, extremes = level.problem.n_archetypes, [], []
+
+    def survey(block: Block) -> list[tuple[Array, ...]]:
+        inputs = block.values, block.weights, read_only(mean)
+        found = (kernels.survey(*inputs, *trial) for trial in trials)
+        # In the smallest form, since this is what travels from dask's workers.
+        return [
+            tuple(part[:, :k].astype(t) for part, t in zip(each, _TYPES, strict=True))
+            for each in found
+        ]
+
     for parts in zip(*cells.collect(survey), strict=True):
-        grams, crosses, scores, rows = (np.stack(p)[..., :k] for p in zip(*parts, strict=True))
+        grams, crosses, scores, rows = (np.stack(p) for p in zip(*parts, strict=True))
+        rows = rows + BLOCK_ROWS * np.arange(len(rows))[:, None, None]
         all_sums.append(_Sums(grams.sum(axis=0) / cells.total, crosses.sum(axis=0) / cells.total))
         furthest = np.argpartition(-scores.reshape(-1, k), _N_EXTREMES, axis=0)[:_N_EXTREMES]
         extremes.append(np.take_along_axis(rows.reshape(-1, k), furthest, axis=0))
