@@ -7,10 +7,10 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["usage.md", "scaanet.md"])
+@pytest.mark.parametrize("page", ["usage.md", "scaanet.md", "tissue.md", "explorer.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
-    if page == "scaanet.md":
-        pytest.importorskip("jax")
+    if needed := {"scaanet.md": "jax", "explorer.md": "ipympl"}.get(page):
+        pytest.importorskip(needed)
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(

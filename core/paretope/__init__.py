@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from paretope._verbs.values import get_values
     from paretope.plugins import Findings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Archetypes",
     "Benchmark",

@@ -23,5 +23,5 @@ class Detection(Characterizer):
         """Compare each gene's detection rate in the specialists with that in all cells."""
         specialists = subject.usage >= self.min_usage
         contrast = specialists / specialists.sum(axis=0).clip(min=1) - 1 / len(specialists)
-        score = subject.expression.sum(lambda block: contrast[block.rows].T @ (block.raw > 0))
+        score = subject.expression.sum(lambda block, own: own.T @ (block.raw > 0), contrast)
         return Findings(gene_table(subject, score=score))

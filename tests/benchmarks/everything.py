@@ -43,7 +43,7 @@ def beside(ours, peer):
     signal.setitimer(signal.ITIMER_REAL, limit := max(3, PATIENCE * ours), 0.5)
     try:
         with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-            seconds = timed(peer, 1)[0]
+            seconds = timed(peer, 3, patience=0.5)[0]
             signal.setitimer(signal.ITIMER_REAL, 0)
         return f"{seconds / ours:.1f}"
     except BaseException as error:  # a library may wrap the stop in an error of its own
@@ -77,7 +77,12 @@ def peers(adata, net, pairs):
     cells = np.array(pt.get_fit(adata).embedding)
     partipy.set_obsm(logged, "X_pca", cells.shape[1])
     partipy.compute_archetypes(
-        logged, K, n_restarts=1, max_iter=5, coreset_algorithm="uniform", coreset_size=1000
+        logged,
+        K,
+        n_restarts=1,
+        max_iter=20,
+        coreset_algorithm="uniform",
+        coreset_fraction=min(1000 / len(cells), 0.5),
     )
     partipy.compute_archetype_weights(logged)
     profiles = pt.characterize(adata).wide().rename(index=str)
@@ -100,9 +105,6 @@ def peers(adata, net, pairs):
         sq.gr.spatial_neighbors_knn(logged)
         sq.gr.spatial_autocorr(logged, attr="obsm", layer="archetypes")
         sq.gr.nhood_enrichment(logged, "archetypes_dominant", show_progress_bar=False)
-
-    def from_profiles(function):
-        return lambda: function(partipy.compute_archetype_expression(logged))
 
     def fit(**options):
         return lambda: partipy.AA(K, **options).fit(cells)
@@ -136,12 +138,10 @@ def peers(adata, net, pairs):
             partipy.compute_archetype_weights(logged),
             *(partipy.compute_meta_enrichment(logged, each) for each in ("donor", "condition")),
         ],
-        "characterizer ulm": from_profiles(lambda table: dc.mt.ulm(table, net)),
-        "characterizer ora": from_profiles(lambda table: dc.mt.ora(table, net)),
-        "characterizer crosstalk": from_profiles(
-            lambda table: crosstalk.get_archetype_crosstalk(
-                crosstalk.get_specific_genes_per_archetype(table), pairs
-            )
+        "ulm of profiles": lambda: dc.mt.ulm(profiles, net),
+        "ora of profiles": lambda: dc.mt.ora(profiles, net),
+        "crosstalk of profiles": lambda: crosstalk.get_archetype_crosstalk(
+            crosstalk.get_specific_genes_per_archetype(profiles), pairs
         ),
         "characterizer quantile": lambda: partipy.compute_quantile_based_gene_enrichment(logged),
         "characterizer spatial_structure": structure,
@@ -149,7 +149,7 @@ def peers(adata, net, pairs):
     }
 
 
-def steps(adata, given):
+def steps(adata, given, net, pairs):
     """Yield each step's name and call."""
     tissue, profiles = ad.AnnData(adata.X, var=adata.var[[]]), pt.characterize(adata).wide()
     yield "preprocess", partial(pt.preprocess, adata)
@@ -167,6 +167,12 @@ def steps(adata, given):
                 f"characterizer {name}",
                 partial(pt.characterize, adata, name, **given.get(name, {})),
             )
+    for name, resource in (
+        ("ulm", {"net": net}),
+        ("ora", {"net": net}),
+        ("crosstalk", {"resource": pairs}),
+    ):
+        yield f"{name} of profiles", partial(pt.characterize, profiles, name, **resource)
     yield "mapper ulm", partial(pt.project, profiles, tissue, "ulm")
     yield "mapper simplex", partial(pt.project, adata, tissue, "simplex")
     yield "niches", partial(pt.niches, adata, K, section_key=None)
@@ -216,12 +222,16 @@ def commands(given):
 
 def measure(n_cells, only=None, show=row):
     adata = sparse_counts(n_cells, 3000, K, seed=11)
-    adata.write_zarr(scratch("input.zarr"))
+    ad.AnnData(adata.X, adata.obs, adata.var).write_zarr(scratch("input.zarr"))
     pt.preprocess(adata)
     pt.fit(adata, K)
     given, net, pairs = resources(adata)
-    others = peers(adata, net, pairs)
-    for group in (steps(adata, given), panels(adata, given), commands(given)):
+    with contextlib.redirect_stdout(io.StringIO()):
+        others = peers(adata, net, pairs)
+    if n_cells < 1000:  # so that no peer is stopped while it compiles
+        for name in ("ora of profiles", "criterion information_criterion", "mapper ulm"):
+            others[name]()
+    for group in (steps(adata, given, net, pairs), panels(adata, given), commands(given)):
         for name, call in group:
             if only is None or any(part in name for part in only):
                 seconds = timed(call, 3, patience=1.5)[0]
@@ -232,7 +242,9 @@ if __name__ == "__main__":
     sizes = [int(each) for each in sys.argv[1:] if each.isdigit()] or [2000, 100_000, 1_000_000]
     parts = [each for each in sys.argv[1:] if not each.isdigit()] or None
     measure(
-        500, [*(parts or ["preprocess", "zer ", "set ", "ion ", "per ", "pl."])], lambda *_: None
+        500,
+        [*(parts or ["preprocess", "zer ", "set ", "ion ", "per ", "pl.", " of "])],
+        lambda *_: None,
     )  # compiles
     row("Step", "Cells", "Seconds", "Times faster than the peer")
     for size in sizes:

@@ -72,6 +72,16 @@ class Field:
         )
 
     @property
+    def kinds(self) -> list[str]:
+        """Its choices, or else the types that it takes."""
+        words = (
+            [*self.types]
+            if self.choices is None
+            else ["null" if c is None else str(c) for c in self.choices]
+        )
+        return [word.replace("null", "none") for word in dict.fromkeys(words) if word != "object"]
+
+    @property
     def label(self) -> str:
         """Its name for a reader."""
         return self.name.replace("_", " ")

@@ -1,6 +1,7 @@
 """Writing whole stores, and single elements of any size."""
 
 import os
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -81,7 +82,9 @@ def put(group: Any, name: str, element: Any) -> None:
     """Write one element as anndata does, but never hold a whole on-disk array in memory."""
 
     def step(write: Any, store: Any, key: str, value: Any, **options: Any) -> None:
-        if isinstance(store, zarr.Group) and _is_on_disk(value):
+        if isinstance(store, zarr.Group) and "uns" in (key.strip("/"), store.basename):
+            _put_many(store, key.strip("/"), value)
+        elif isinstance(store, zarr.Group) and _is_on_disk(value):
             _put_rows(store, key, Source.of(value))
         elif isinstance(store, zarr.Group) and _is_compact_text(value):
             _put_names(store, key, value)
@@ -99,6 +102,22 @@ def _is_on_disk(value: Any) -> bool:
 
 def _is_compact_text(value: Any) -> bool:
     return isinstance(value, pd.arrays.ArrowStringArray) and not value.isna().any()
+
+
+def _put_many(group: zarr.Group, key: str, value: Any) -> None:
+    """Encode in memory and then write the files, which is three times as fast for small arrays."""
+    files: dict[str, Any] = {}
+    staged = zarr.open_group(
+        zarr.storage.MemoryStore(files), mode="w", zarr_format=group.metadata.zarr_format
+    )
+    ad.io.write_elem(staged, key, value)
+    folder = group.store.root / group.path
+    shutil.rmtree(folder / key, ignore_errors=True)
+    for name, content in files.items():
+        if name.startswith(f"{key}/"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as file:  # never through a hard link
+                file.write(content.to_bytes())
 
 
 def _put_rows(group: zarr.Group, key: str, source: Source) -> None:

@@ -11,6 +11,7 @@ from paretope._fitting.flags import SAMPLE_COLUMN
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, ObsColumn, Subject
+from paretope.toolkit.jit import kernel
 from paretope.toolkit.matching import correlations
 from paretope.toolkit.stats import t_of_correlation, t_p_value, welch_of_samples
 
@@ -74,8 +75,9 @@ def covariates(subject: Subject, columns: Sequence[str]) -> Iterator[Covariate]:
                 f"{name!r} has {len(levels):,} categories; the limit is {_MAX_LEVELS}."
             )
         rows = np.flatnonzero(codes >= 0)
+        codes = codes[rows]
         for code, level in enumerate(levels):
-            yield Covariate(name, str(level), rows, 1.0 * (codes[rows] == code))
+            yield Covariate(name, str(level), rows, (codes == code).astype(np.float64))
 
 
 def sample_codes(
@@ -120,21 +122,17 @@ def between_samples(closeness: Array, covariate: Covariate, samples: Array) -> A
     A covariate that is constant within most samples is compared between their means. One that
     varies within them gets a slope in each, and the slopes are tested against zero.
     """
-    known = samples[covariate.rows] >= 0
-    values, groups = pd.Series(covariate.values[known]), samples[covariate.rows][known]
-    table = pd.DataFrame(closeness[covariate.rows[known]])
-    by_sample, untested = values.groupby(groups), np.full(closeness.shape[1], np.nan)
-    varies = by_sample.max() > by_sample.min()
+    sums = _by_sample(closeness, covariate.rows, covariate.values, samples, samples.max() + 1)
+    n, first, offsets, squares, totals, products = (part[sums[0] > 0] for part in sums)
+    varies, untested = squares > 0, np.full(closeness.shape[1], np.nan)
     if varies.sum() >= max(2, len(varies) / 2):
-        centred = values - by_sample.transform("mean")
-        products = table.mul(centred, axis=0).groupby(groups).sum()
-        slopes = products.div((centred**2).groupby(groups).sum(), axis=0)[varies]
-        t = slopes.mean() / slopes.sem().replace(0, np.nan)
-        return t_p_value(t.to_numpy(), len(slopes) - 1)
-    x, y = (
-        by_sample.mean().where(varies, by_sample.max()).to_numpy(),
-        table.groupby(groups).mean().to_numpy(),
-    )
+        shifts = offsets / n
+        slopes = (products - shifts[:, None] * totals)[varies] / (squares - shifts * offsets)[
+            varies, None
+        ]
+        error = slopes.std(axis=0, ddof=1) / np.sqrt(len(slopes))
+        return t_p_value(slopes.mean(axis=0) / np.where(error > 0, error, np.nan), len(slopes) - 1)
+    x, y = first + offsets / n, totals / n[:, None]
     levels, sizes = np.unique(x, return_counts=True)
     if len(levels) > 2:
         return t_p_value(t_of_correlation(correlations(x[:, None], y)[0], len(x)), len(x) - 2)
@@ -142,6 +140,36 @@ def between_samples(closeness: Array, covariate: Covariate, samples: Array) -> A
         return untested
     difference, error, df = welch_of_samples(y[x == levels[1]], y[x == levels[0]])
     return t_p_value(difference / error, df)
+
+
+@kernel
+def _by_sample(
+    closeness: Array, rows: Array, values: Array, samples: Array, n_samples: int
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """Sum within each sample. Values count from its first, so a constant gives exact zeros."""
+    n, first, offsets, squares = (
+        np.zeros(n_samples),
+        np.zeros(n_samples),
+        np.zeros(n_samples),
+        np.zeros(n_samples),
+    )
+    totals, products = (
+        np.zeros((n_samples, closeness.shape[1])),
+        np.zeros((n_samples, closeness.shape[1])),
+    )
+    for place in range(len(rows)):
+        if (sample := samples[rows[place]]) < 0:
+            continue
+        if n[sample] == 0:
+            first[sample] = values[place]
+        offset = values[place] - first[sample]
+        n[sample] += 1
+        offsets[sample] += offset
+        squares[sample] += offset**2
+        for k in range(closeness.shape[1]):
+            totals[sample, k] += closeness[rows[place], k]
+            products[sample, k] += closeness[rows[place], k] * offset
+    return n, first, offsets, squares, totals, products
 
 
 def covariate_table(

@@ -47,16 +47,17 @@ class Covariates(Characterizer):
             if self.calibrate
             else None
         )
-        all_weights, tables = (
-            kernel_weights(subject.cells, subject.positions, self.length_scale),
-            [],
-        )
+        all_weights = kernel_weights(subject.cells, subject.positions, self.length_scale)
+        tables, column = [], None
         for covariate in samples.covariates(subject, columns):
             context.check()
-            values, weights = covariate.values, all_weights[covariate.rows]
+            if covariate.column != column:  # a column's categories share their cells
+                column, weights = covariate.column, all_weights[covariate.rows]
+                totals = np.einsum("ik->k", weights)
+            values = covariate.values
             mean = score = p = np.full(len(subject.names), np.nan)
             if len(values):
-                mean = values @ weights / weights.sum(axis=0)
+                mean = values @ weights / totals
             if len(values) > 2 and np.ptp(values) > 0:
                 score = (mean - values.mean()) / values.std(ddof=1)
                 p = (

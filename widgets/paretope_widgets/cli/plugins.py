@@ -1,10 +1,10 @@
 """`paretope plugins`."""
 
 from argparse import Namespace
-from typing import Any
 
 from paretope import plugins
 from paretope.errors import PluginError, unknown
+from paretope_widgets.forms import Field
 
 
 def main(options: Namespace) -> int:
@@ -53,16 +53,10 @@ def _show(offer: plugins.Offer) -> None:
         print(f"  Supports: {', '.join(cls.supports)}")
     if cls.doi:
         print(f"  Reference: doi:{cls.doi}")
-    for name, field in cls.schema()["properties"].items():
+    schema = cls.schema()
+    for name, field in schema["properties"].items():
+        values = "|".join(Field.of(name, schema).kinds)
         default = f"default {field['default']}" if "default" in field else "no default"
-        print(f"  --set {offer.name}.{name}=<{_values(field)}> ({default})")
+        print(f"  --set {offer.name}.{name}=<{values}> ({default})")
         if "description" in field:
             print(f"      {field['description']}")
-
-
-def _values(field: dict[str, Any]) -> str:
-    options = [each for each in field.get("anyOf", [field]) if each.get("type") != "object"]
-    words = (
-        str(word) for each in options for word in each.get("enum", [each.get("type", "value")])
-    )
-    return "|".join(dict.fromkeys(words)).replace("null", "none")

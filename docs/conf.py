@@ -1,0 +1,26 @@
+"""Sphinx's settings. The tutorials are run, and the reference pages come from the code."""
+
+import os
+import sys
+from pathlib import Path
+
+import paretope
+
+sys.path.insert(0, str(Path(__file__).with_name("extensions")))
+
+project, release = "paretope", paretope.__version__
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "generated"]
+exclude_patterns = ["_build", "example_plugin"]
+html_theme, html_title, html_show_copyright = "furo", "paretope", False
+
+myst_heading_anchors = 3
+nb_execution_mode = "force"
+nb_execution_in_temp = nb_execution_raise_on_error = nb_merge_streams = True
+nb_execution_timeout = 600
+nb_output_stderr = "remove"
+os.environ.pop("MPLBACKEND", None)  # the tutorials' figures go into their pages
+
+autodoc_default_options = {"members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+default_role = "literal"
