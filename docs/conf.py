@@ -20,7 +20,7 @@ nb_execution_timeout = 600
 nb_output_stderr = "remove"
 os.environ.pop("MPLBACKEND", None)  # the tutorials' figures go into their pages
 
-autodoc_default_options = {"members": True}
+autodoc_default_options = {"members": True, "exclude-members": "set_fit_request, set_score_request"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 default_role = "literal"

@@ -85,7 +85,7 @@ def peers(adata, net, pairs):
         coreset_fraction=min(1000 / len(cells), 0.5),
     )
     partipy.compute_archetype_weights(logged)
-    profiles = pt.characterize(adata).wide().rename(index=str)
+    profiles = pt.characterize(adata).wide().dropna(axis=1).rename(index=str)
     weighted = profiles.stack().rename_axis(["source", "target"]).rename("weight").reset_index()
 
     def fresh():
@@ -155,7 +155,10 @@ def steps(adata, given, net, pairs):
     yield "preprocess", partial(pt.preprocess, adata)
     for kind in ("initializer", "coreset", "optimizer"):
         for name in forms.plugin_names(kind):
-            yield f"{kind} {name}", partial(pt.fit, adata, K, key="other", **{kind: name})
+            if (
+                name != "rnnls" or adata.n_obs <= 100_000
+            ):  # it takes a quarter of a millisecond a cell
+                yield f"{kind} {name}", partial(pt.fit, adata, K, key="other", **{kind: name})
     for name in forms.plugin_names("criterion"):
         if name != "reconstruction_loss":  # it only reads what scaanet's fits report
             criterion = pt.plugins.create(pt.plugins.Criterion, name, **FEWER.get(name, {}))

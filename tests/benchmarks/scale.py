@@ -27,7 +27,7 @@ adata = anndata.read_zarr(sys.argv[1])
 sc.pp.normalize_total(adata)
 sc.pp.log1p(adata)
 sc.pp.highly_variable_genes(adata)
-sc.pp.pca(adata, n_comps=50, mask_var=None, svd_solver=sys.argv[2])
+sc.pp.pca(adata, n_comps=50, mask_var=None, svd_solver="covariance_eigh")  # the fastest
 partipy.set_obsm(adata, "X_pca", 6)
 partipy.compute_archetypes(adata, 6, n_restarts=1, coreset_algorithm="standard",
                            archetypes_only=False)
@@ -50,12 +50,7 @@ def pipeline():
         path = stored_counts(n_cells)
         job = "paretope", "run", path, "-k", 6, "-o", scratch("out"), "--overwrite", "--lazy"
         row(f"{n_cells:,}", "paretope run", *process(*job)[:2])
-        for solver in ("arpack", "covariance_eigh"):
-            row(
-                f"{n_cells:,}",
-                f"scanpy ({solver}), partipy",
-                *process(sys.executable, "-c", PEER, path, solver)[:2],
-            )
+        row(f"{n_cells:,}", "scanpy, partipy", *process(sys.executable, "-c", PEER, path)[:2])
 
 
 def embedding():
@@ -110,6 +105,7 @@ def travel():
         "Median pass, kB",
         "All passes, kB",
         "Sent to each worker, kB",
+        "Seconds",
     )
     real_run, real_shared, passes, sent = workers.run, workers.shared, [], []
 
@@ -131,7 +127,7 @@ def travel():
             array = dask.array.from_zarr(stored_embedding(n_cells) / "obsm/X_pca")
             seconds, _ = timed(lambda array=array: pt.Archetypes(6).fit(array), 1)
             sizes = max(passes), np.median(passes), sum(passes), sum(sent)
-            row(f"{n_cells:,}", len(passes), *(round(each) for each in sizes), f"{seconds:.1f} s")
+            row(f"{n_cells:,}", len(passes), *(round(each) for each in sizes), seconds)
     workers.run, workers.shared = real_run, real_shared
 
 

@@ -244,3 +244,14 @@ def test_10x_output_reads_alike_as_h5_folder_and_matrix(data):
         pt.read(p) for p in (folder.with_suffix(".h5"), folder, folder / "matrix.mtx.gz")
     )
     assert all(each.to_df().equals(first.to_df()) for each in others)
+
+
+def test_an_open_quote_loses_no_rows_silently(fitted, clean, tmp_path):
+    (tmp_path / "net.csv").write_text(
+        text(fitted.uns["gene_sets"]).replace("\nprogram1", '\n"program1', 1)
+    )
+    with pytest.raises(InputError, match="quote in .*net.csv"):
+        pt.characterize(fitted, "ulm", net=tmp_path / "net.csv")
+    (tmp_path / "a.csv").write_text(text(clean, sep=";").replace("Müller 100", '"Müller'), "utf-8")
+    with pytest.raises(InputError, match="a.csv"):
+        pt.read(tmp_path / "a.csv")

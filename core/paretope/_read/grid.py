@@ -20,11 +20,9 @@ _IDENTIFIER = re.compile(
 _SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 
 
-def read_grid(
-    path: Path, source: Delimited, decimal: str | None, note: Callable[[str], None]
-) -> pd.DataFrame:
+def read_grid(source: Delimited, decimal: str | None, note: Callable[[str], None]) -> pd.DataFrame:
     """Return the table under its header, with columns of floats and columns of text."""
-    names, n_skipped = _header(path, source, note)
+    path, (names, n_skipped) = source.path, _header(source, note)
     identifiers = {place: str for place, name in enumerate(names) if _IDENTIFIER.fullmatch(name)}
 
     def parse(mark: str) -> pd.DataFrame:
@@ -56,8 +54,9 @@ def read_grid(
     return table.set_axis([names[place] for place in table.columns], axis=1).reset_index(drop=True)
 
 
-def _header(path: Path, source: Delimited, note: Callable[[str], None]) -> tuple[list[str], int]:
+def _header(source: Delimited, note: Callable[[str], None]) -> tuple[list[str], int]:
     """Return the columns' names, and how many lines precede the data."""
+    path = source.path
     lines, rows = zip(*source.rows(_PROBED_ROWS), strict=True)
     body = rows[len(rows) // 2 :]
     width = max(map(len, body))

@@ -46,7 +46,7 @@ def read_table(
         if value not in (None, *valid):
             raise unknown(name, value, valid)
     note = Context.seeded().note
-    table = read_grid(path, Delimited.read(path, encoding, sheet), decimal, note)
+    table = read_grid(Delimited.read(path, encoding, sheet), decimal, note)
     numeric = np.array([kind.kind in "iuf" for kind in table.dtypes])
     values, text = table.loc[:, numeric], _annotations(table.loc[:, ~numeric])
     genes_in = genes_in or _orientation(path, text.index, values.columns)

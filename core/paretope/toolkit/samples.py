@@ -158,7 +158,8 @@ def _by_sample(
         np.zeros((n_samples, closeness.shape[1])),
     )
     for place in range(len(rows)):
-        if (sample := samples[rows[place]]) < 0:
+        sample = samples[rows[place]]
+        if sample < 0:
             continue
         if n[sample] == 0:
             first[sample] = values[place]

@@ -23,6 +23,7 @@ _SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 100_000
 class Delimited:
     """A file's text, and what separates its fields."""
 
+    path: Path
     text: str
     delimiter: str
 
@@ -30,20 +31,25 @@ class Delimited:
     def read(cls, path: Path, encoding: str | None = None, sheet: str | None = None) -> "Delimited":
         """Open a text file, perhaps compressed, or one sheet of a workbook."""
         if path.suffix.lower() in _WORKBOOKS:
-            return cls(_sheet(path, sheet).to_csv(header=False, index=False), ",")
+            return cls(path, _sheet(path, sheet).to_csv(header=False, index=False), ",")
         from clevercsv import Detector
 
         text = read_text(path, encoding)
         lines = [line for line in text[: 20 * _SNIFFED_CHARACTERS].splitlines() if line.strip()]
         enough = min(_SNIFFED_CHARACTERS // max(map(len, lines)) + 4, _SNIFFED_LINES)
         dialect = Detector().detect("\n".join(lines[:enough]), delimiters=list(",;\t| "))
-        return cls(text, (dialect and dialect.delimiter) or ",")
+        return cls(path, text, (dialect and dialect.delimiter) or ",")
 
     def rows(self, n: int | None = None) -> Iterator[tuple[int, list[str]]]:
         """Yield the first `n` rows that are not blank, each after the number of its last line."""
-        reader = csv.reader(io.StringIO(self.text, newline=None), delimiter=self.delimiter)
+        reader = csv.reader(
+            io.StringIO(self.text, newline=None), delimiter=self.delimiter, strict=True
+        )
         stripped = ((reader.line_num, [field.strip() for field in row]) for row in reader)
-        return islice((each for each in stripped if any(each[1])), n)
+        try:
+            yield from islice((each for each in stripped if any(each[1])), n)
+        except csv.Error as error:  # unless it is strict, an open quote swallows the later rows
+            raise InputError(f"A quote in {self.path} is not closed properly ({error}).") from None
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from paretope.errors import InputError, ParetopeError
 from paretope.toolkit.resources import named_columns, read_resource
-from paretope.toolkit.text import Delimited, read_text
+from paretope.toolkit.text import read_text
 
 _DOWNLOADS = ("hallmark", "progeny", "collectri", "dorothea")
 _COLUMNS = {
@@ -49,8 +49,9 @@ def _table(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
 def _read_gmt(path: Path) -> pd.DataFrame:
     text = read_text(path)
     # A spreadsheet may have saved it with another delimiter.
-    rows = Delimited(text, next((mark for mark in "\t;," if mark in text), "\t")).rows()
-    edges = [(row[0], gene) for _, row in rows for gene in row[2:]]
+    mark = next((mark for mark in "\t;," if mark in text), "\t")
+    rows = ([field.strip('"') for field in line.split(mark)] for line in text.splitlines())
+    edges = [(row[0], gene) for row in rows for gene in row[2:]]
     return pd.DataFrame(edges, columns=["source", "target"])
 
 
