@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from paretope._store.fits import Fit, get_fit, get_placement
     from paretope._store.placements import Placement, get_keys
     from paretope._store.preprocessing import Preprocessing, get_preprocessing
-    from paretope._store.saving import save
+    from paretope._store.saving import can_save, save
     from paretope._store.tables import Selection, get_ellipsoids, get_findings, get_selection
     from paretope._store.tissue import Section, get_sections, has_tissue
     from paretope._store.writing import write
@@ -42,6 +42,7 @@ __all__ = [
     "Section",
     "Selection",
     "benchmark",
+    "can_save",
     "characterize",
     "errors",
     "fit",
@@ -91,7 +92,7 @@ _HOMES = {
     "_store.fits": ["Fit", "get_fit", "get_placement"],
     "_store.placements": ["Placement", "get_keys"],
     "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
-    "_store.saving": ["save"],
+    "_store.saving": ["can_save", "save"],
     "_store.tables": ["Selection", "get_ellipsoids", "get_findings", "get_selection"],
     "_store.tissue": ["Section", "get_sections", "has_tissue"],
     "_store.writing": ["write"],

@@ -95,8 +95,8 @@ def tissue(
     adata.obsm["spatial"] = step * np.column_stack([x, y])
     inside = np.hypot(*(np.indices((side, side)) - side / 2)) < 1.03 * radius
     stain = gaussian_filter(inside * (0.3 + 0.6 * fields[0]) * rng.gamma(8, 1 / 8, inside.shape), 1)
-    picture = (245 * np.exp(-stain[..., None] * [0.45, 1.2, 0.5])).astype(np.uint8)
-    diameter = 1.4 * step * radius / np.sqrt(n_cells)
+    picture = (245 * np.exp(-stain[..., None] * [0.2, 0.4, 0.15])).astype(np.uint8)
+    diameter = 1.55 * step * radius / np.sqrt(n_cells)
     factors = {"tissue_hires_scalef": 1 / step, "spot_diameter_fullres": diameter}
     adata.uns["spatial"] = {"simulated": {"images": {"hires": picture}, "scalefactors": factors}}
     return adata

@@ -24,8 +24,6 @@ def napari():
     pt.fit(tissue, 4)
     viewer = pt.widgets.view(tissue)
     viewer.window.resize(1380, 760)
-    dock = viewer.window.dock_widgets["Archetypes (paretope)"]
-    dock.view.colour.setCurrentText("blend of archetypes")
     for _ in range(60):
         QApplication.processEvents()
         time.sleep(0.01)

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import tracemalloc
+from functools import partial
 
 import anndata as ad
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 import zarr
 
 import paretope as pt
-from paretope.errors import CancelledError, PluginError
+from paretope.errors import CancelledError, InputError, PluginError
 from paretope.plugins import Cells, Context, Criterion, create, hookimpl, hooks
 from paretope_widgets.cli import main
 
@@ -105,6 +106,8 @@ def test_a_store_gives_the_results_of_memory(
         raw.obs_names
     )
     pd.testing.assert_frame_equal(pt.characterize(again).table, pt.characterize(adata).table)
+    pt.write(again, tmp_path / "result.h5ad")
+    assert pt.get_fit(pt.read(tmp_path / "result.h5ad")).r2 == pt.get_fit(adata).r2
     assert pt.get_fit(again[::2]).usage.shape == (300, 3)
 
 
@@ -252,3 +255,28 @@ def test_an_error_on_a_worker_names_the_plugin_and_cancelling_works(client, fitt
         pt.select(
             fitted, [3], criteria=create(Criterion, "bootstrap", n_replicates=1500), cancel=cancel
         )
+
+
+@pytest.mark.parametrize("form", ["dense", "csr"])
+def test_a_store_that_moved_or_was_written_anew_is_never_read_as_zeros(
+    raw, small_blocks, tmp_path, monkeypatch, form
+):
+    monkeypatch.chdir(tmp_path)
+    adata = pt.read(stored(raw, "a.zarr", form), lazy=True)
+    monkeypatch.chdir(tmp_path.parent)
+    pt.preprocess(adata, n_dims=3)
+    pt.fit(adata, 3)
+    expected = pt.characterize(adata).table
+    for store in (partial(pt.write, overwrite=True), pt.save):
+        store(adata, tmp_path / "a.zarr")
+        pd.testing.assert_frame_equal(pt.characterize(adata).table, expected)
+        adata = pt.read(tmp_path / "a.zarr", lazy=True)
+    (tmp_path / "a.zarr").rename(tmp_path / "b.zarr")
+    with pytest.raises(InputError, match="a.zarr/.* is gone"):
+        pt.characterize(adata)
+
+
+def test_a_store_that_the_workers_cannot_reach_is_refused(raw, client):
+    adata = pt.read(stored(raw, "memory://only-here.zarr"), lazy=True)
+    with pytest.raises(InputError, match="every worker must reach it"):
+        pt.preprocess(adata)

@@ -120,10 +120,22 @@ def test_sections_are_found_with_their_own_pictures(section):
     library = section.uns["spatial"]["simulated"]
     both.uns["spatial"] = {"a": library, "b": {**library, "images": {}}}
     first, second = pt.get_sections(both)
-    assert (first.column, len(first.images), len(second.images)) == ("which", 1, 0)
+    assert (*first.columns, len(first.images), len(second.images)) == ("which", 1, 0)
     assert len(pt.get_sections(both, None)) == 1
     with pytest.raises(InputError, match="Choose from 'a', 'b'"):
         pt.pl.spatial(both, "region", section="c")
+
+
+def test_serial_sections_of_several_donors_are_all_apart(section):
+    adata = section.copy()
+    adata.obs["donor"], adata.obs["slice"] = (
+        np.arange(900) % 3,
+        np.where(np.arange(900) % 2, "a", "b"),
+    )
+    adata.obs["batch"] = adata.obs["donor"] > 0
+    sections = pt.get_sections(adata)
+    assert [each.name for each in sections][:3] == ["0, a", "0, b", "1, a"]
+    assert [len(each.rows) for each in sections] == [150] * 6
 
 
 def test_cells_without_positions_get_a_clear_error(counts):

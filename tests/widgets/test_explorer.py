@@ -187,3 +187,13 @@ def test_a_whole_analysis_with_the_mouse_in_jupyterlab(tmp_path):
     x, chosen = pt.get_fit(saved).embedding[:, 0], saved.obs["selection"]
     assert outside == [] and shown == f"{chosen.sum()} cells selected"
     assert 50 < chosen.sum() < 550 and x[chosen].min() > np.quantile(x[~chosen], 0.98)
+
+
+def test_a_table_of_traits_shows_its_own_units_and_nearest_rows(tmp_path):
+    table = pd.DataFrame(pt.simulate.points(80, 4, 3).cells, [f"bird {n}" for n in range(80)])
+    table.add_prefix("beak ").to_csv(tmp_path / "birds.csv")
+    explorer = pt.widgets.explore(tmp_path / "birds.csv")
+    press(fit := explorer.panels["Fit"], fit.run)
+    assert "beak 3" in fit.result.children[-2].view.value
+    explorer.tabs.selected_index = 3
+    assert "Nearest: bird" in explorer.panels["Archetype"]._about.children[1].value

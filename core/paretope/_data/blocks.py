@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from paretope._data.scratch import release
-from paretope._data.source import Source, is_dask, row_slice
+from paretope._data.source import Source, is_dask, reopened, row_slice
 from paretope._types import Array
 from paretope.toolkit import workers
 from paretope.toolkit.threads import N_THREADS, parallel_map
@@ -32,7 +32,7 @@ class Blocks:
     _held: tuple[Any, list[Any]] | None = field(default=None, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Blocks, (self.source, self.size)
+        return _arrived, (self.source, self.size)
 
     @property
     def client(self) -> Any:
@@ -116,8 +116,12 @@ class Blocks:
         return workers.run(client, function, tasks, check or (lambda: None))
 
 
+def _arrived(source: Source, size: int) -> Blocks:
+    return Blocks(replace(source, array=reopened(source.array)), size)
+
+
 def _read(cut: Source, array: Any) -> Any:
-    return replace(cut, array=array).read()
+    return replace(cut, array=reopened(array)).read()
 
 
 def _visits(visit: Visit, size: int, first: int, values: Any, *per_cell: Array) -> Iterator[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from paretope._data.blocks import Blocks, Visit
-from paretope._data.source import Source
+from paretope._data.source import Source, reopened
 from paretope._data.transpose import by_rows
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
@@ -31,7 +31,7 @@ class Matrix:
     def of(cls, array: Any) -> "Matrix":
         """Wrap a dense, sparse, on-disk or dask matrix."""
         if getattr(array, "format", "csr") != "csr":  # each slice of rows would scan every column
-            array = sparse.csr_array(array) if sparse.issparse(array) else by_rows(array)
+            array = sparse.csr_array(array) if sparse.issparse(array) else by_rows(reopened(array))
         size = int(np.clip(_BLOCK_ENTRIES // array.shape[1], 64, 8192))
         return cls(Blocks(Source.of(array), size), np.arange(array.shape[1]))
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from paretope._data.scratch import is_mapped, release
 from paretope._types import Array
+from paretope.errors import InputError
 
 _MIN_WINDOW = 16_384  # rows
 _MAX_WINDOW = 1 << 25  # entries
@@ -28,7 +29,7 @@ class Source:
         if is_dask(array) and np.isnan(array.shape).any():
             array = array.compute_chunk_sizes()
         everything = columns == list(range(array.shape[1])) if columns else True
-        return cls(array, range(array.shape[0]), None if everything else columns)
+        return cls(reopened(array), range(array.shape[0]), None if everything else columns)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -110,6 +111,36 @@ class Source:
             release(window)
         whole = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
         return whole if np.array_equal(ascending, rows) else whole[np.argsort(order)]
+
+
+def reopened(array: Any) -> Any:
+    """Return a zarr array, or anndata's sparse matrix in zarr, as its store now describes it.
+
+    zarr reads a chunk that it cannot find as zeros. So a store that has moved or was written anew,
+    or that a worker cannot reach, would otherwise give wrong values without a word.
+    """
+    node = getattr(array, "group", array)
+    if not hasattr(node, "store_path"):
+        return array
+    import zarr
+    from anndata.io import sparse_dataset
+
+    try:
+        if node is array:
+            fresh = zarr.open_array(node.store, path=node.path, mode="r")
+        else:
+            fresh = sparse_dataset(
+                zarr.open_group(node.store, path=node.path, mode="r", use_consolidated=False)
+            )
+        if fresh.shape == array.shape:
+            return fresh
+    except (OSError, ValueError, KeyError):
+        pass
+    raise InputError(
+        f"{node.store_path} is gone or has another shape. Read it again. On a cluster, "
+        "every worker "
+        "must reach it at that path."
+    )
 
 
 def row_slice(array: Any, start: int, stop: int) -> Any:

@@ -12,7 +12,7 @@ from anndata import AnnData
 from paretope._data.names import same_names
 from paretope._read import instruments
 from paretope._read.spatial_data import read_spatial_data
-from paretope._read.stores import Laziness, read_h5ad, read_zarr
+from paretope._read.stores import MAX_AUTO_BYTES, Laziness, read_h5ad, read_zarr
 from paretope._read.tables import read_table
 from paretope._store.files import backup_of
 from paretope._store.origin import read_origin
@@ -58,7 +58,7 @@ def read(
     suffix = file.suffix.lower()
     formats: dict[str, tuple[Any, Callable[[], AnnData]]] = {
         "a SpatialData store": (
-            (file / "tables").is_dir() and any(file.glob(".zgroup")) | any(file.glob("zarr.json")),
+            any(file.glob("tables/*/obs")),
             lambda: read_spatial_data(file, table, lazy),
         ),
         **{
@@ -100,16 +100,13 @@ def _with_expression(adata: AnnData) -> AnnData:
     if adata.X is not None or "expression" not in origin or is_url(origin["expression"]):
         return adata
     path = Path(origin["expression"])
-    path = (
-        path / "tables" / origin["table"]
-        if (path / "tables").is_dir() and "table" in origin
-        else path
-    )
+    if "table" in origin and (path / "tables").is_dir():
+        path = path / "tables" / origin["table"]
     with suppress(InputError):
         opener = read_zarr if path.is_dir() else read_h5ad
         source = _attempt(path, "the input", lambda: opener(path, True))
-        if same_names(source.obs_names, adata.obs_names) and source.var_names.equals(
-            adata.var_names
+        if same_names(source.obs_names, adata.obs_names) and same_names(
+            source.var_names, adata.var_names
         ):
             adata.X = source.X
             adata.layers.update({name: each for name, each in source.layers.items() if name})
@@ -117,10 +114,6 @@ def _with_expression(adata: AnnData) -> AnnData:
 
 
 def _read_embedding(path: Path, lazy: Laziness) -> AnnData:
-    values = np.asarray(
-        np.load(
-            path,
-            mmap_mode="r" if lazy is True or (lazy and path.stat().st_size > 1 << 29) else None,
-        )
-    )
+    stays = path.stat().st_size > MAX_AUTO_BYTES if lazy == "auto" else lazy
+    values = np.asarray(np.load(path, mmap_mode="r" if stays else None))
     return AnnData(shape=(len(values), 0), obsm={"X_embedding": values})

@@ -16,7 +16,7 @@ from paretope.toolkit.quiet import quietly
 
 Laziness = bool | Literal["auto"]
 
-_MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
+MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
 
 
 def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
@@ -30,9 +30,9 @@ def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
 def read_zarr(path: Path | str, lazy: Laziness) -> AnnData:
     """Open a zarr store, of version 2 or 3. Text is an address for fsspec."""
     with quiet_zarr():
-        group = zarr.open_group(path, mode="r")
+        group = zarr.open_group(path.absolute() if isinstance(path, Path) else path, mode="r")
         if "obs" not in group or "var" not in group:
-            raise ValueError("it has no obs and var")
+            raise ValueError("it has no obs and var, and no tables")
         return _lazy(group) if _stays(group, lazy) else ad.read_zarr(group)
 
 
@@ -42,7 +42,7 @@ def _stays(group: Any, lazy: Laziness) -> bool:
         return bool(lazy)
     parts = [group[name] for name in ("X", "raw/X") if name in group]
     parts += [group[p][n] for p in ("layers", "obsm", "obsp") if p in group for n in group[p]]
-    return sum(map(_size, parts)) > _MAX_AUTO_BYTES or _n_rows(group["obs"]) > _MAX_AUTO_CELLS
+    return sum(map(_size, parts)) > MAX_AUTO_BYTES or _n_rows(group["obs"]) > _MAX_AUTO_CELLS
 
 
 def _size(element: Any) -> int:

@@ -60,8 +60,10 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
         table = origin.read_origin(adata).get("table")
         if (path / "tables").is_dir() and table is not None:
             path = path / "tables" / table
-        if not (path.suffix == ".h5ad" or (path / "obs").is_dir()):
-            raise InputError(f"{path} is not a zarr store or h5ad file. Use paretope.write.")
+        if not can_save(path) or (path / "tables").is_dir():
+            raise InputError(
+                f"{path} is not the zarr store or h5ad file of these cells. Use paretope.write."
+            )
         stored = read(path, lazy=True)
         if not (
             same_names(stored.obs_names, adata.obs_names)
@@ -77,6 +79,16 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
                 del group[part][name]
             for place in [*changed, *(("obs", name) for name in columns)]:
                 _put(group, adata, place)
+
+
+def can_save(path: PathLike) -> bool:
+    """Say whether `path` is something that `save` can add results to."""
+    path = Path(path).expanduser()
+    return (
+        (path.suffix == ".h5ad" and path.is_file())
+        or any(path.glob("obs"))
+        or any(path.glob("tables/*/obs"))
+    )
 
 
 def _changes(adata: AnnData, stored: AnnData) -> tuple[list[Place], list[Place]]:
@@ -95,7 +107,17 @@ def _changes(adata: AnnData, stored: AnnData) -> tuple[list[Place], list[Place]]
         elif "positions" in stored.uns.get(key, {}):
             raise InputError(f"The store has a fit under {key!r}, which this would drop.")
     changed = [place for place in dict.fromkeys(changed) if _holds(adata, place)]
-    return changed, [place for place in outdated if _holds(stored, place) and place not in changed]
+    dropped = [place for place in outdated if _holds(stored, place) and place not in changed]
+    return [place for place in changed if not _is_there(adata, stored, place)], dropped
+
+
+def _is_there(adata: AnnData, stored: AnnData, place: Place) -> bool:
+    """Say whether an element was left on disk, in the very place where it would be written."""
+    if place[0] != "obsm" or not _holds(stored, place):
+        return False
+    nodes = (getattr(each, "group", each) for each in (adata.obsm[place[1]], stored.obsm[place[1]]))
+    ours, theirs = (str(getattr(node, "store_path", "")) for node in nodes)
+    return ours == theirs != ""
 
 
 def _parts(adata: AnnData, stored: AnnData, key: str) -> list[Place]:

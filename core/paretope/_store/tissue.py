@@ -36,10 +36,15 @@ class Section:
     rows: Array
     coordinates: Array
     """x, y and perhaps z."""
-    column: str | None
-    """The `obs` column that tells the sections apart."""
+    columns: tuple[str, ...]
+    """The `obs` columns that tell the sections apart."""
     _diameter: float | None
     _rasters: Callable[[], tuple[list[Image], Image | None, Array | None]]
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lowest x and y, then the highest."""
+        return np.array([(each.min(), each.max()) for each in self.coordinates.T[:2]]).T
 
     @cached_property
     def spacing(self) -> float:
@@ -85,7 +90,7 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
     """Return the sections, with the positions in `obsm["spatial"]`.
 
     `section_key` is an `obs` column, or None for one section. `auto` takes SpatialData's regions,
-    Visium's libraries, or a column with a name like section, slide or sample.
+    Visium's libraries, and every column with a name like section, slide or sample.
     """
     if not has_tissue(adata):
         raise InputError("The cells have no positions. Put their x and y in obsm['spatial'].")
@@ -93,17 +98,24 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
     points = np.asarray(Cells(embedding_values(adata, rep)).load()[:, :3], np.float64)
     if points.shape[1] < 2:
         raise InputError(f"obsm[{rep!r}] needs two columns, x and y.")
-    column = _section_column(adata) if section_key == "auto" else section_key
-    if column is not None and column not in adata.obs:
-        raise unknown("obs column", column, adata.obs.columns)
-    codes, names = np.zeros(len(points), np.int64), pd.Index(["tissue"])
-    if column is not None:
-        codes, names = pd.factorize(adata.obs[column], sort=True)
+    if section_key not in (None, "auto", *adata.obs):
+        raise unknown("obs column", section_key, adata.obs.columns)
+    columns = (
+        _section_columns(adata) if section_key == "auto" else [section_key] * bool(section_key)
+    )
+    codes, names = np.zeros(len(points), np.int64), ["tissue"]
+    if columns:
+        grouped = adata.obs.groupby(columns, observed=True)
+        codes = grouped.ngroup().fillna(-1).to_numpy(np.int64)
+        names = [
+            ", ".join(map(str, each))
+            for each in grouped.size().index.to_frame().astype(str).to_numpy()
+        ]
     codes = np.where(np.isfinite(points).all(axis=1), codes, -1)
     order = np.argsort(codes, kind="stable")
     groups = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]
     sections = [
-        Section(str(name), rows, points[rows], column, *_surroundings(adata, rows))
+        Section(name, rows, points[rows], tuple(columns), *_surroundings(adata, rows))
         for name, rows in zip(names, groups, strict=True)
         if len(rows)
     ]
@@ -112,13 +124,19 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
     return sections
 
 
-def _section_column(adata: AnnData) -> str | None:
-    """Of the columns that may hold sections, return the one that tells most apart."""
+def _section_columns(adata: AnnData) -> list[Any]:
+    """Return the columns that may hold sections, without those that others make redundant."""
     named = [name for name in adata.obs if _SECTION_COLUMN.fullmatch(str(name))]
     known = [_links(adata).get("region_key"), _library_column(adata)]
-    sizes = {name: adata.obs[name].nunique() for name in (*known, *named) if name in adata.obs}
-    sizes = {name: size for name, size in sizes.items() if 0 < size <= max(adata.n_obs // 10, 1)}
-    return max(sizes, key=lambda name: sizes[name], default=None)
+    complete = [n for n in (*known, *named) if n in adata.obs and not adata.obs[n].hasnans]
+    sizes = {name: adata.obs[name].nunique() for name in complete}
+    columns, n_sections = list[Any](), 0
+    for name in sorted(sizes, key=lambda name: -sizes[name]):
+        n_groups = adata.obs.groupby([*columns, name], observed=True).ngroups
+        # A column that nearly numbers the cells is not one of sections, whatever its name.
+        if n_sections < n_groups and (name in known or n_groups <= max(adata.n_obs // 10, 1)):
+            columns, n_sections = [*columns, name], n_groups
+    return columns
 
 
 def _links(adata: AnnData) -> Mapping[str, Any]:

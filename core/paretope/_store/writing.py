@@ -15,8 +15,8 @@ import pandas as pd
 import zarr
 from anndata import AnnData
 
+from paretope._data import names
 from paretope._data.blocks import Blocks
-from paretope._data.names import assembled, stretches
 from paretope._data.source import Source, is_dask
 from paretope._store.files import locked, replacing
 from paretope._store.origin import write_origin
@@ -49,7 +49,8 @@ def write(
         adata = _without_expression(adata, input_path, path)
     with locked(path), replacing(path) as scratch, quiet_zarr():
         if path.suffix == ".h5ad":
-            adata.write_h5ad(scratch)
+            with ad.settings.override(allow_write_nullable_strings=True):  # for compact names
+                adata.write_h5ad(scratch)
             return
         adata.strings_to_categoricals()
         version = getattr(ad.settings, "zarr_write_format", 3)
@@ -101,7 +102,8 @@ def _is_on_disk(value: Any) -> bool:
 
 
 def _is_compact_text(value: Any) -> bool:
-    return isinstance(value, pd.arrays.ArrowStringArray) and not value.isna().any()
+    compact = isinstance(value, pd.arrays.ArrowStringArray)
+    return compact and len(value) > names.MAX_AS_OBJECTS and not value.isna().any()
 
 
 def _put_many(group: zarr.Group, key: str, value: Any) -> None:
@@ -128,11 +130,11 @@ def _put_rows(group: zarr.Group, key: str, source: Source) -> None:
         pass
 
 
-def _put_names(group: zarr.Group, key: str, names: Any) -> None:
-    layout = {"shape": (len(names),), "chunks": (_NAMES_A_CHUNK,), "dtype": str}
+def _put_names(group: zarr.Group, key: str, text: Any) -> None:
+    layout = {"shape": (len(text),), "chunks": (_NAMES_A_CHUNK,), "dtype": str}
     stored = _new_array(group, key, "string-array", **layout)
-    for part in stretches(len(names)):
-        stored[part] = names[part].to_numpy(object)
+    for part in names.stretches(len(text)):
+        stored[part] = text[part].to_numpy(object)
 
 
 def _new_array(group: zarr.Group, key: str, encoding: str, **layout: Any) -> zarr.Array:
@@ -149,6 +151,6 @@ def _without_expression(adata: AnnData, input_path: PathLike, path: Path) -> Ann
     else:
         place = str(resolved)
     parts = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm")}
-    light = assembled(adata.obs, var=adata.var, **parts)
+    light = names.assembled(adata.obs, var=adata.var, **parts)
     write_origin(light, expression=place)
     return light

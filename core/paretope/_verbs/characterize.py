@@ -10,6 +10,7 @@ from paretope._store.entries import require_plain_key, with_archetypes
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
 from paretope._verbs.subjects import CellChoice, subject_for
+from paretope.errors import unknown
 from paretope.plugins import Characterizer, Context, Findings, create
 from paretope.plugins._context import Seed, seed_record
 from paretope.plugins._registry import blame, provenance, require
@@ -45,6 +46,8 @@ def characterize(
     keys = get_keys(adata) if isinstance(adata, AnnData) else {}
     if key == "archetypes" and key not in keys and list(keys.values()) == ["projection"]:
         (key,) = keys  # a tissue that archetypes were mapped onto
+    elif keys and key not in keys and "projections" in plugin.supports:
+        raise unknown("key", key, keys)
     subject: Any = subject_for(plugin, adata, key, cells, context)
     context.check()
     with blame(plugin):

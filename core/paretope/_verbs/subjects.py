@@ -92,7 +92,8 @@ def _sections(
     sections, places = get_sections(adata, section_key), np.full(adata.n_obs, -1)
     places[rows] = np.arange(len(rows))
     if len(sections) > 1:
-        context.note(f"{sections[0].column!r} divides the cells into {len(sections)} sections.")
+        by = " and ".join(map(repr, sections[0].columns))
+        context.note(f"The cells are divided by {by} into {len(sections)} sections.")
     return {
         each.name: (places[each.rows][shown], each.coordinates[shown])
         for each in sections

@@ -24,18 +24,15 @@ def main(options: Namespace) -> None:
     """Analyse the input file."""
     sources = [each for each in (options.input, options.spatial) if each is not None]
     require_writable(options.out, sources, options.overwrite)
-    if options.in_place and not Path(options.input, "obs").exists() | Path(
-        options.input, "tables"
-    ).exists() | options.input.endswith(".h5ad"):
+    if options.in_place and not pt.can_save(options.input):
         raise InputError("--in-place needs a local zarr store or h5ad file as the input.")
     with _client(options.scheduler):
         lazy: Any = options.lazy or options.scheduler is not None or "auto"
         reading = {name: getattr(options, name) for name in _READING}
         adata = pt.read(options.input, lazy=lazy, **reading)
         tissue = None if options.spatial is None else pt.read(options.spatial, lazy=lazy)
-        analyse(
-            adata, tissue, options, f"Archetypes of {Path(options.input.partition('?')[0]).name}"
-        )
+        name = Path(options.input.partition("?")[0]).name  # an address may end in a token
+        analyse(adata, tissue, options, f"Archetypes of {name}")
         if options.in_place:
             pt.save(adata, options.input)
 
@@ -80,11 +77,8 @@ def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: s
     names = _characterizers(adata, options, has_genes)
     characterizers = [settings.create(Characterizer, name, **shared) for name in names]
     mapper = None if tissue is None else settings.create(Mapper, options.mapper)
-    structure = [
-        (each, settings.create(Characterizer, "spatial_structure", **shared))
-        for each in (adata, tissue)
-        if each is not None and pt.has_tissue(each) and find_spec("squidpy")
-    ]
+    spatial = find_spec("squidpy") and (tissue is not None or pt.has_tissue(adata))
+    structure = settings.create(Characterizer, "spatial_structure", **shared) if spatial else None
     settings.require_all_used()
 
     if has_genes:
@@ -102,30 +96,32 @@ def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: s
         k = choice.recommended if selecting else k
     fit = pt.fit(adata, k, sample_key=options.sample_key, **recipe)
     print(fit.summary())
-    findings = [pt.characterize(adata, each, random_state=options.seed) for each in characterizers]
-    if (
-        fit.unit == "rows"
-        and "covariates" not in names
-        and not adata.obs.select_dtypes("category").drop(columns=f"{fit.key}_dominant").empty
-    ):
+    for each in characterizers:
+        pt.characterize(adata, each, random_state=options.seed)
+    if fit.unit == "rows" and "covariates" not in names:
         # Each row of a table is an individual, unless --sample-key says otherwise.
         _if_possible(adata, "covariates", sample_key=None)
-    keys = {id(adata): fit.key}
+    if structure is not None and pt.has_tissue(adata):
+        _if_possible(adata, structure)
     if tissue is not None and mapper is not None:
-        keys[id(tissue)] = f"{fit.key}_{options.mapper.rpartition(':')[2]}"
-        pt.project(adata, tissue, mapper, key_added=keys[id(tissue)], random_state=options.seed)
-    for each, plugin in structure:
-        _if_possible(each, plugin, key=keys[id(each)])
+        key = f"{fit.key}_{options.mapper.rpartition(':')[2]}"
+        pt.project(adata, tissue, mapper, key_added=key, random_state=options.seed)
+        if structure is not None:
+            _if_possible(tissue, structure, key=key)
     write_results(adata, tissue, options, title)
+    _print_archetypes(adata, fit)
+    print(f"The report is {options.out / 'report.html'}")
+    return fit
+
+
+def _print_archetypes(adata: AnnData, fit: pt.Fit) -> None:
     if fit.unit == "rows":
         for name, rows in fit.nearest().groupby("archetype", observed=True):
             print(f"  Nearest to {name}: {', '.join(rows['name'])}")
-    elif has_genes:
-        top = findings[0].top(6)
+    elif (profiles := pt.get_findings(adata).get("profiles")) is not None:
+        top = profiles.top(6)
         for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
             print(f"  {name}: {', '.join(labels)}")
-    print(f"The report is {options.out / 'report.html'}")
-    return fit
 
 
 def _if_possible(adata: AnnData, plugin: str | Characterizer, **options: Any) -> None:
@@ -133,7 +129,7 @@ def _if_possible(adata: AnnData, plugin: str | Characterizer, **options: Any) ->
     try:
         pt.characterize(adata, plugin, **options)
     except InputError as error:
-        print(f"Left out one step: {error}")
+        print(f"Skipped: {error}")
 
 
 def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -> None:

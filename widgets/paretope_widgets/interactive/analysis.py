@@ -5,7 +5,6 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from inspect import signature
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from anndata import AnnData
@@ -49,6 +48,8 @@ class Analysis:
         )
         """Gives the steps that must precede a fit, and its options. A form replaces this."""
         self._given: list[str] = []
+        self.busy = False
+        """Whether a job is running."""
         self._thread: threading.Thread | None = None
         self._cancel, self._tasks = threading.Event(), list[Task]()
         self.open("adata", source)
@@ -58,11 +59,6 @@ class Analysis:
     def adata(self) -> AnnData:
         """The cells."""
         return self.variables["adata"]
-
-    @property
-    def busy(self) -> bool:
-        """Whether a job is running."""
-        return self._thread is not None
 
     @property
     def keyed(self) -> dict[str, str]:
@@ -105,7 +101,7 @@ class Analysis:
         """Run steps in the background. An error or `cancel` ends the job, and sets `error`."""
         if self.busy:
             raise InputError("Another step is running. Wait for it, or cancel it.")
-        self.notes, self.error, self.latest = [], None, []
+        self.notes, self.error, self.latest, self.busy = [], None, [], True
         self._cancel.clear()
         self._thread = threading.Thread(target=self._work, args=(steps,), daemon=True)
         self._thread.start()
@@ -159,9 +155,7 @@ class Analysis:
 
     def has_store(self, name: str = "adata") -> bool:
         """Say whether a variable came from a local store that results can be added to."""
-        path = Path(self.paths.get(name, "")).expanduser()
-        signs = (path / each for each in ("obs", "tables"))
-        return name in self.paths and (path.suffix == ".h5ad" or any(map(Path.is_dir, signs)))
+        return name in self.paths and pt.can_save(self.paths[name])
 
     def saving(self, name: str = "adata") -> Step:
         """Return the step that adds a variable's results and selections to its store."""
@@ -205,7 +199,7 @@ class Analysis:
             self.notes.append("Cancelled.")
         except Exception as error:  # nothing above this thread could show it
             self.error = explained(error)
-        self.task, self._thread = None, None
+        self.task, self.busy = None, False
         self.announce("data")
         self.announce("status")
 

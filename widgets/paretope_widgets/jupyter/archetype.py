@@ -46,6 +46,11 @@ class ArchetypePanel(Panel):
         fit, found = self._fit, self._known.get(self.findings.value)
         name = fit.names[self.archetype.value]
         about = [say(f"{name} is dominant in {(fit.dominant == name).sum():,} {fit.unit}.")]
+        if fit.unit == "rows":
+            nearest = fit.nearest(5)
+            about.append(
+                say(f"Nearest: {', '.join(nearest['name'][nearest['archetype'] == name])}.")
+            )
         flags = fit.flags["message"][fit.flags["archetype"] == name]
         about += [say(f"{name} {message}", "flag") for message in flags]
         figures, table = [], pd.DataFrame()

@@ -13,7 +13,7 @@ from paretope_widgets.interactive.analysis import ADATA
 from paretope_widgets.interactive.calls import Step, step
 from paretope_widgets.jupyter.form import Form, PluginForm
 from paretope_widgets.jupyter.panel import Panel
-from paretope_widgets.jupyter.parts import picture, row, say
+from paretope_widgets.jupyter.parts import SearchableTable, picture, row, say
 from paretope_widgets.plots.choices import statistics
 
 _DEFAULTS = {"optimizer": "active_set", "initializer": "aa++", "coreset": None}
@@ -62,6 +62,9 @@ class FitPanel(Panel):
         flags = [say(sentence, "flag") for sentence in fit.flag_sentences()]
         shape = pt.get_findings(adata, key).get("shape")
         flags += [say(verdict) for verdict in (shape.notes if shape else ())]
+        if fit.traits is not None:
+            flags.append(traits := SearchableTable())
+            traits.show(fit.traits.T.rename_axis(index="trait", columns=None).reset_index())
         overview = picture(plots.archetypes, adata, key=key)
         self.result.children = [say(fit.summary().partition("\n")[0]), *flags, overview]
 

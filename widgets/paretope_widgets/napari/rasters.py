@@ -38,10 +38,8 @@ class CellRaster:
             np.ascontiguousarray(section.coordinates[:, :2]),
             section.diameter,
         )
-        self._origin = np.array([column.min() for column in self._points.T]) - section.diameter
-        extent = (
-            np.array([column.max() for column in self._points.T]) + section.diameter - self._origin
-        )
+        self._origin = section.bounds[0] - section.diameter
+        extent = section.bounds[1] + section.diameter - self._origin
         self._step = max(min(section.spacing, section.diameter) / 3, extent.max() / _MAX_SIDE)
         n_levels = max(int(np.log2(extent.max() / self._step / _MIN_SIDE)), 1) + 1
         coarsest = np.ceil(extent[::-1] / self._step / 2 ** (n_levels - 1)).astype(int)

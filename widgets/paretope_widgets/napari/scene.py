@@ -85,9 +85,7 @@ class Scene:
 
     def frame(self) -> None:
         """Move the camera to the section's cells, which may be a small part of its picture."""
-        low, high = (
-            np.array([f(c) for c in self.section.coordinates.T[1::-1]]) for f in (np.min, np.max)
-        )
+        low, high = self.section.bounds[:, ::-1]
         camera = self.viewer.scene.camera
         camera.center = (0, *((low + high) / 2))
         camera.zoom = float(

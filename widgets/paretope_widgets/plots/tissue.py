@@ -91,7 +91,7 @@ def draw_tissue(
         ax, section.coordinates[:, :2], section.rows, colouring, diameter or section.diameter
     )
     draw_legend(ax, colouring)
-    low, high = (np.array([f(c) for c in section.coordinates.T[:2]]) for f in (np.min, np.max))
+    low, high = section.bounds
     margin = section.diameter + 0.02 * (high - low).max()
     if image and section.images:
         _draw_image(ax, section.images[0], low - margin, high + margin)
