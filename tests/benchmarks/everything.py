@@ -101,6 +101,10 @@ def peers(adata, net, pairs):
         sc.pp.pca(other, svd_solver="covariance_eigh" if len(cells) > 10_000 else None)
         partipy.compute_shuffled_pca(other, mask_var="highly_variable", n_shuffle=5)
 
+    def scaled_profiles():
+        logged.layers["z"] = sc.pp.scale(logged.X, max_value=10, copy=True)
+        partipy.compute_archetype_expression(logged, "z")
+
     def structure():
         sq.gr.spatial_neighbors_knn(logged)
         sq.gr.spatial_autocorr(logged, attr="obsm", layer="archetypes")
@@ -126,14 +130,7 @@ def peers(adata, net, pairs):
         "criterion information_criterion": metrics,
         "criterion bootstrap": lambda: partipy.compute_bootstrap_variance(fresh(), 10, KS),
         "criterion t_ratio": lambda: partipy.t_ratio_significance(logged, n_iter=19),
-        "characterizer profiles": lambda: (
-            (
-                logged.layers.update(z=sc.pp.scale(logged.X, max_value=10, copy=True)),
-                partipy.compute_archetype_expression(logged, "z"),
-            )
-            if len(cells) <= 100_000  # the scaled matrix is dense
-            else partipy.compute_archetype_expression(logged)
-        ),
+        "characterizer profiles": scaled_profiles if len(cells) <= 100_000 else None,  # it is dense
         "characterizer covariates": lambda: [
             partipy.compute_archetype_weights(logged),
             *(partipy.compute_meta_enrichment(logged, each) for each in ("donor", "condition")),

@@ -1,7 +1,6 @@
-"""The published optimizers, shuffled PCA, the bootstrap and mapping, each beside its peer."""
+"""The published optimizers, shuffled PCA and the bootstrap, each beside its peer."""
 
 import anndata as ad
-import decoupler as dc
 import numpy as np
 import partipy
 import scanpy as sc
@@ -61,22 +60,5 @@ def bootstrap():
     row(own, fits, pair, round(fits + 25 * pair), round((fits + 25 * pair) / own))
 
 
-def mapping():
-    row("Target cells × genes", "ulm mapper, s", "decoupler, s", "Times faster")
-    reference = pt.simulate.counts(2000, 2000)
-    pt.preprocess(reference)
-    pt.fit(reference, 4)
-    profiles = pt.characterize(reference)
-    net = profiles.table.rename(
-        columns={"archetype": "source", "feature": "target", "score": "weight"}
-    )
-    net = net.astype({"source": str})
-    for n_cells in (2000, 50_000):
-        target = log_normalised(pt.simulate.counts(n_cells, 2000, depth=300))
-        own, _ = timed(lambda target=target: pt.project(profiles.wide(), target), 3)
-        other, _ = timed(lambda target=target: dc.mt.ulm(target, net), 3)
-        row(f"{n_cells:,} × 2,000", own, other, round(other / own))
-
-
 if __name__ == "__main__":
-    run(optimizers, dimensions, bootstrap, mapping)
+    run(optimizers, dimensions, bootstrap)
