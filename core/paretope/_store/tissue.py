@@ -100,7 +100,7 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
         raise InputError(f"obsm[{rep!r}] needs two columns, x and y.")
     if section_key not in (None, "auto", *adata.obs):
         raise unknown("obs column", section_key, adata.obs.columns)
-    columns = (
+    columns: list[Any] = (
         _section_columns(adata) if section_key == "auto" else [section_key] * bool(section_key)
     )
     codes, names = np.zeros(len(points), np.int64), ["tissue"]
