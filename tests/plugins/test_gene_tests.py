@@ -200,3 +200,12 @@ def test_beta_cells_have_an_archetype_of_er_stress(data):
             .agg(set)
         )
         assert sum({"HERPUD1", "HSPA5", "DDIT3"} <= each for each in genes) == 1
+
+
+def test_very_many_cells_for_each_gene_give_quantile_no_markers_in_noise():
+    noise = pt.simulate.counts(
+        130_000, 200, fold_change=1, depth=300, depth_spread=0.5, random_state=1
+    )
+    pt.preprocess(noise, n_dims=5)
+    pt.fit(noise, 4)
+    assert pt.characterize(noise, "quantile").table["p_adjusted"].min() > 0.05

@@ -19,6 +19,7 @@ from paretope.toolkit.pca import covariance, gene_scales, leading_components, pr
 from paretope.toolkit.strata import depth_strata
 
 _N_FOLDS = 5
+_CELLS_A_GENE = 500
 _MAX_LEARNED = 100_000  # cells that the prediction is learned from; all are then placed by it
 _UNKNOWN_SIGNAL = 20  # components to predict from where `preprocess` has not counted them
 
@@ -64,8 +65,15 @@ def cross_fit(
     parts = np.hsplit(project_genes(expression, loadings, mean), n_folds)
     strata = depth_strata(expression.depth) if expression.values in ("counts", "log") else None
     predicted = [_placed(Cells(part), cells, expression.depth, strata) for part in parts]
-    # On simulated noise, the excess variance of z stayed below 10 components a gene.
-    return Folds(expression, of_gene, predicted, np.sqrt(min(1 + 10 * width / len(genes), 1.5)))
+    if len(cells) > 2 * _CELLS_A_GENE * len(genes):
+        context.note(
+            f"With {len(cells) // len(genes):,} cells for each gene, even noise can be "
+            "significant. Judge the genes by the size of their effects."
+        )
+    # The excess variance of z in simulated noise. Its second part is a slight bias, which shows
+    # only where there are very many cells for each gene.
+    excess = min(10 * width / len(genes), 0.5) + len(cells) / len(genes) / _CELLS_A_GENE
+    return Folds(expression, of_gene, predicted, np.sqrt(1 + excess))
 
 
 def _fold_maps(

@@ -73,7 +73,7 @@ class LabelRaster:
 
     def __init__(self, image: pt.Image, labels: Array) -> None:
         self._order = np.argsort(labels)
-        self._labels, self._finest = np.append(labels[self._order], -1), image.levels[0]
+        self._labels = np.append(labels[self._order], -1)
         self.levels = [Level(each.shape, partial(self._read, each)) for each in image.levels]
         self.placing = {"affine": image.affine}
         self.recolour(np.zeros(len(labels), np.uint32))
