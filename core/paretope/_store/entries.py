@@ -134,7 +134,5 @@ def unpack_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
 
 def with_archetypes(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """Return `table` with its `archetype` and `receiver` columns as ordered categories."""
-    columns = [name for name in ("archetype", "receiver") if name in table]
-    return table.astype(dict.fromkeys(columns, object)).astype(
-        dict.fromkeys(columns, _ordered(names))
-    )
+    columns, kind = [name for name in ("archetype", "receiver") if name in table], _ordered(names)
+    return table.assign(**{name: table[name].astype(object).astype(kind) for name in columns})

@@ -58,7 +58,8 @@ def match_genes(
 
 
 def _match(ours: pd.Index, theirs: pd.Index) -> tuple[Array, int]:
-    exact = _unique_places(ours, theirs)
+    if ((exact := _unique_places(ours, theirs)) >= 0).all():
+        return exact, 0
     places = np.where(exact >= 0, exact, _unique_places(ours.str.upper(), theirs.str.upper()))
     return places, int(np.count_nonzero(places != exact))
 

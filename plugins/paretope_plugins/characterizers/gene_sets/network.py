@@ -21,7 +21,11 @@ def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
     table = _table(net, organism).reset_index(drop=True)
     edges = named_columns(table, _COLUMNS, "A network")
     given = [name for name in table.columns if str(name).strip().lower() == "weight"]
-    text = table.loc[edges.index, given[0]].astype(str) if given else pd.Series("1", edges.index)
+    if edges.empty:
+        raise InputError("The network has no genes. In a GMT file, tabs separate the fields.")
+    if not given:
+        return edges.drop_duplicates().assign(weight=1.0)
+    text = table.loc[edges.index, given[0]].astype(str)
     edges["weight"] = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
     if not (finite := np.isfinite(edges["weight"])).all():
         source, target, _ = edges[~finite].iloc[0]
@@ -32,8 +36,6 @@ def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
     if (repeated := edges.duplicated(["source", "target"])).any():
         source, target, _ = edges[repeated].iloc[0]
         raise InputError(f"The network gives {source} → {target} two different weights. Keep one.")
-    if edges.empty:
-        raise InputError("The network has no genes. In a GMT file, tabs separate the fields.")
     return edges
 
 
