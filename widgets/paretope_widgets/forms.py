@@ -129,11 +129,8 @@ class PluginChoice:
 
 
 def plugin_names(kind: str, first: str | None = None) -> list[str]:
-    """List one kind's plugins, each with its provider where two share a name."""
-    offers = plugins.offers(kind)
-    plain = [offer.name for offer in offers]
-    names = [o.name if plain.count(o.name) == 1 else o.full_name for o in offers]
-    return sorted(names, key=lambda name: name != first)
+    """List one kind's plugins, `first` at the top."""
+    return sorted(plugins.names(kind), key=lambda name: name != first)
 
 
 def plugin_choice(kind: str, name: str, adata: "AnnData | None") -> PluginChoice:

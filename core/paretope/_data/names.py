@@ -54,7 +54,11 @@ def stretches(n_names: int) -> Iterator[slice]:
         release_all()
 
 
-def same_names(first: pd.Index, second: pd.Index) -> bool:
-    """Say whether two indexes hold the same names in the same order."""
+def same_cells_and_genes(first: AnnData, second: AnnData) -> bool:
+    """Say whether two AnnData have the same names on both axes, in the same order."""
+    return _same(first.obs_names, second.obs_names) and first.var_names.equals(second.var_names)
+
+
+def _same(first: pd.Index, second: pd.Index) -> bool:
     runs = stretches(len(first))
     return len(first) == len(second) and all(first[run].equals(second[run]) for run in runs)

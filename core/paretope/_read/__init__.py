@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
-from paretope._data.names import same_names
+from paretope._data.names import same_cells_and_genes
 from paretope._read import instruments
 from paretope._read.spatial_data import read_spatial_data
 from paretope._read.stores import MAX_AUTO_BYTES, Laziness, read_h5ad, read_zarr
 from paretope._read.tables import read_table
 from paretope._store.files import backup_of
-from paretope._store.origin import read_origin
+from paretope._store.origin import read_origin, table_path
 from paretope._store.writing import PathLike, is_url
 from paretope.errors import InputError, ParetopeError
 from paretope.toolkit.text import TABLE_SUFFIXES
@@ -99,15 +99,11 @@ def _with_expression(adata: AnnData) -> AnnData:
     # An address in a file from someone else is not followed.
     if adata.X is not None or "expression" not in origin or is_url(origin["expression"]):
         return adata
-    path = Path(origin["expression"])
-    if "table" in origin and (path / "tables").is_dir():
-        path = path / "tables" / origin["table"]
+    path = table_path(adata, Path(origin["expression"]))
     with suppress(InputError):
         opener = read_zarr if path.is_dir() else read_h5ad
         source = _attempt(path, "the input", lambda: opener(path, True))
-        if same_names(source.obs_names, adata.obs_names) and same_names(
-            source.var_names, adata.var_names
-        ):
+        if same_cells_and_genes(source, adata):
             adata.X = source.X
             adata.layers.update({name: each for name, each in source.layers.items() if name})
     return adata

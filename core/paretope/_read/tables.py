@@ -1,7 +1,6 @@
 """Tables: traits of individuals, or expression with genes either way round."""
 
 import re
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from paretope._read.grid import read_grid
 from paretope._store.origin import write_origin
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context
+from paretope.toolkit.quiet import quietly
 from paretope.toolkit.text import Delimited
 
 _MAX_TRAITS = 100  # a wider table is taken for expression
@@ -55,7 +55,7 @@ def read_table(
     kept = _complete_rows(path, values, drop_missing, note)
     matrix, text = values.to_numpy()[kept], text[kept]
     columns = pd.DataFrame(index=pd.Index(list(values.columns), dtype=object))
-    with warnings.catch_warnings(action="ignore"):  # of repeated names, which the verbs handle
+    with quietly():  # of repeated names, which the verbs handle
         if genes_in is None:
             adata = AnnData(matrix.astype(np.float64), text, columns)
         else:

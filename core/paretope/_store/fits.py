@@ -168,6 +168,11 @@ def get_placement(adata: AnnData, key: str | None = None) -> Placement:
     return get_fit(adata, key) if keys[key] == "fit" else read_projection(adata, key)
 
 
+def pack_traits(traits: pd.DataFrame) -> dict[str, Array]:
+    """Return archetypes × columns as a fit's entry holds them."""
+    return {"columns": np.array(traits.columns.map(str), dtype=object), "values": traits.to_numpy()}
+
+
 def _traits(entry: Mapping[str, Any], names: tuple[str, ...]) -> pd.DataFrame | None:
     if "traits" not in entry:
         return None
@@ -214,8 +219,7 @@ def write_fit(
         ),
     }
     if traits is not None:
-        columns = np.array(traits.columns.map(str), dtype=object)
-        entry["traits"] = {"columns": columns, "values": traits.to_numpy()}
+        entry["traits"] = pack_traits(traits)
     if model.state and model.programs is not None:  # the state is laid out by these genes
         entry["genes"] = np.array(adata.var_names.unique(), dtype=object)
     if "selection" in old and _describes(old["selection"], adata, space.rep):

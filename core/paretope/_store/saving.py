@@ -17,7 +17,7 @@ import numpy as np
 import zarr
 from anndata import AnnData
 
-from paretope._data.names import same_names
+from paretope._data.names import same_cells_and_genes
 from paretope._read import read
 from paretope._store import origin, preprocessing
 from paretope._store.entries import (
@@ -57,18 +57,13 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
     while any((root.parent / name).exists() for name in (".zgroup", "zarr.json")):
         root = root.parent  # its consolidated metadata lists this table too
     with locked(root), replacing(root) as twin, quiet_zarr():
-        table = origin.read_origin(adata).get("table")
-        if (path / "tables").is_dir() and table is not None:
-            path = path / "tables" / table
+        path = origin.table_path(adata, path)
         if not can_save(path) or (path / "tables").is_dir():
             raise InputError(
                 f"{path} is not the zarr store or h5ad file of these cells. Use paretope.write."
             )
         stored = read(path, lazy=True)
-        if not (
-            same_names(stored.obs_names, adata.obs_names)
-            and stored.var.index.equals(adata.var.index)
-        ):
+        if not same_cells_and_genes(stored, adata):
             raise InputError(
                 f"{path} holds other cells or genes, or holds them in another order. "
                 "Use paretope.write with a new path."

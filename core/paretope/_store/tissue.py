@@ -100,8 +100,11 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
         raise InputError(f"obsm[{rep!r}] needs two columns, x and y.")
     if section_key not in (None, "auto", *adata.obs):
         raise unknown("obs column", section_key, adata.obs.columns)
+    library = _library_column(adata)
     columns: list[Any] = (
-        _section_columns(adata) if section_key == "auto" else [section_key] * bool(section_key)
+        _section_columns(adata, library)
+        if section_key == "auto"
+        else [section_key] * bool(section_key)
     )
     codes, names = np.zeros(len(points), np.int64), ["tissue"]
     if columns:
@@ -115,7 +118,7 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
     order = np.argsort(codes, kind="stable")
     groups = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]
     sections = [
-        Section(name, rows, points[rows], tuple(columns), *_surroundings(adata, rows))
+        Section(name, rows, points[rows], tuple(columns), *_surroundings(adata, rows, library))
         for name, rows in zip(names, groups, strict=True)
         if len(rows)
     ]
@@ -124,10 +127,10 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
     return sections
 
 
-def _section_columns(adata: AnnData) -> list[Any]:
+def _section_columns(adata: AnnData, library: str | None) -> list[Any]:
     """Return the columns that may hold sections, without those that others make redundant."""
     named = [name for name in adata.obs if _SECTION_COLUMN.fullmatch(str(name))]
-    known = [_links(adata).get("region_key"), _library_column(adata)]
+    known = [_links(adata).get("region_key"), library]
     complete = [n for n in (*known, *named) if n in adata.obs and not adata.obs[n].hasnans]
     sizes = {name: adata.obs[name].nunique() for name in complete}
     columns, n_sections = list[Any](), 0
@@ -156,15 +159,18 @@ def _library_column(adata: AnnData) -> str | None:
     return next((name for name in text if adata.obs[name].isin(libraries).any()), None)
 
 
-def _surroundings(adata: AnnData, rows: Array) -> tuple[float | None, Any]:
-    """Return the recorded diameter of some cells, and the way to their pictures."""
+def _surroundings(adata: AnnData, rows: Array, column: str | None) -> tuple[float | None, Any]:
+    """Return the recorded diameter of some cells, and the way to their pictures.
+
+    `column` holds the names of Visium's libraries, if any does.
+    """
     origin, first = read_origin(adata), adata.obs.iloc[rows[0]]
     region = str(first.get(_links(adata).get("region_key")))
     if region in origin.get("regions", {}):
         facts, ids = origin["regions"][region], adata.obs[_links(adata)["instance_key"]].iloc[rows]
         place = Path(origin["spatial_data"]), region, facts["system"]
         return facts["diameter"], partial(_from_spatial_data, *place, ids)
-    libraries, column = _libraries(adata), _library_column(adata)
+    libraries = _libraries(adata)
     name = first[column] if column else next(iter(libraries)) if len(libraries) == 1 else ""
     library = libraries.get(name, {})
     diameter = library.get("scalefactors", {}).get("spot_diameter_fullres", origin.get("diameter"))

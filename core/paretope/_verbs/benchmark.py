@@ -15,7 +15,8 @@ from paretope._fitting.recipe import Recipe, archetype_count, whole_number
 from paretope._fitting.solve import solve
 from paretope._store.space import Space
 from paretope.errors import CancelledError, ParetopeError
-from paretope.plugins import Context, Coreset, create, offers
+from paretope.plugins import Context, Coreset, create
+from paretope.plugins import names as plugin_names
 
 _FRACTIONS = (0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
 
@@ -91,8 +92,8 @@ def benchmark(
             "problem": "",
         }
 
-    pairs = list(product(_names("optimizer"), _names("initializer")))
-    samplers = list(product(_names("coreset"), _FRACTIONS))
+    pairs = list(product(plugin_names("optimizer"), plugin_names("initializer")))
+    samplers = list(product(plugin_names("coreset"), _FRACTIONS))
     methods, coresets = [], []
     with context.progress("Benchmark", len(pairs) + len(samplers)) as advance:
         for optimizer, initializer in pairs:
@@ -122,11 +123,6 @@ def benchmark(
     return Benchmark(
         pd.DataFrame(methods, columns=["optimizer", "initializer", *figures]), table, smallest
     )
-
-
-def _names(kind: str) -> list[str]:
-    names = [offer.name for offer in offers(kind)]
-    return [o.name if names.count(o.name) == 1 else o.full_name for o in offers(kind)]
 
 
 def _timed(cells: Cells, k: int, recipe: Recipe, seed: int, limit: float) -> tuple[float, float]:

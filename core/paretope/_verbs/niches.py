@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from paretope._fitting.recipe import whole_number
 from paretope._store.entries import NICHE, read_entry, require_free, to_record, write_entry
-from paretope._store.fits import Fit, get_placement, read_fit
+from paretope._store.fits import Fit, get_placement, pack_traits, read_fit
 from paretope._store.placements import get_keys
 from paretope._store.preprocessing import kept_cells
 from paretope._store.space import Space
@@ -74,7 +74,7 @@ def niches(
     entry = read_entry(adata, key)
     entry["record"] = to_record(**fitted.record, niches={"by": by, "n_neighbors": n_neighbors})
     if columns is not None and fitted.positions.shape[1] == len(columns):
-        entry["traits"] = {"columns": np.array(columns, dtype=object), "values": fitted.positions}
+        entry["traits"] = pack_traits(pd.DataFrame(fitted.positions, columns=columns))
     write_entry(adata, key, entry)
     return read_fit(adata, key, checked=True)
 

@@ -53,6 +53,13 @@ def offers(kind: str | None = None) -> list[Offer]:
     return sorted((o for answer in answers for o in answer), key=lambda o: (o.name, o.provider))
 
 
+def names(kind: str) -> list[str]:
+    """List the names to ask for one kind's plugins by, with the provider where two share one."""
+    known = offers(kind)
+    plain = [offer.name for offer in known]
+    return [offer.name if plain.count(offer.name) == 1 else offer.full_name for offer in known]
+
+
 def available(kind: str | None = None, *, check: bool = False) -> "pd.DataFrame":
     """Return each plugin's kind, name, provider and status.
 
