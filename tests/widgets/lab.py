@@ -49,7 +49,11 @@ def notebook(folder, cells):
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
         page.evaluate("jupyterapp.shell.collapseLeft()")
-        yield page, outside
+        try:
+            yield page, outside
+        except Exception as error:
+            error.add_note(f"The notebook showed:\n{page.locator('.jp-Notebook').inner_text()}")
+            raise
         browser.close()
 
 

@@ -1,6 +1,8 @@
 """The Jupyter panels: from Python, and with a real mouse in JupyterLab."""
 
 import importlib.util
+import threading
+import time
 from pathlib import Path
 
 import anndata as ad
@@ -23,6 +25,11 @@ def press(panel, button):
     assert panel.analysis.error is None
 
 
+def opened(explorer, title):
+    explorer.tabs.selected_index = list(explorer.panels).index(title)
+    return explorer.panels[title]
+
+
 def raw():
     planted = pt.testing.planted()
     return ad.AnnData(planted.X, planted.obs[["donor", "condition"]], planted.var[[]])
@@ -30,23 +37,18 @@ def raw():
 
 def test_the_history_is_a_script_that_gives_the_same_result(tmp_path):
     explorer = pt.widgets.explore(raw(), tissue=pt.simulate.tissue(200, 300, 3))
-
-    def opened(title):
-        explorer.tabs.selected_index = list(explorer.panels).index(title)
-        return explorer.panels[title]
-
-    fit = opened("Fit")
+    fit = opened(explorer, "Fit")
     fit.preprocessing.controls["n_top_genes"].value = "200"
     fit.options.controls["delta"].value = "0.05"
     fit.plugins["optimizer"].form.controls["tolerance"].value = "1e-7"
-    press(choose := opened("Choose K"), choose.run)
+    press(choose := opened(explorer, "Choose K"), choose.run)
     press(choose, choose.adopt[4])
-    opened("Space").plot._finish([(0, -99), (99, -99), (99, 99), (0, 99)])
-    archetype = opened("Archetype")
+    opened(explorer, "Space").plot._finish([(0, -99), (99, -99), (99, 99), (0, 99)])
+    archetype = opened(explorer, "Archetype")
     archetype.characterizer.form.controls["sample_key"].value = "donor"
     press(archetype, archetype.run)
-    press(tissue := opened("Tissue"), tissue.map)
-    opened("Archetype").name.value = 'it\'s "odd"\\n'
+    press(tissue := opened(explorer, "Tissue"), tissue.map)
+    opened(explorer, "Archetype").name.value = 'it\'s "odd"\\n'
     press(archetype, archetype.rename)
     assert pt.get_placement(explorer.analysis.variables["tissue"]).names[0] == 'it\'s "odd"\\n'
 
@@ -100,6 +102,31 @@ def test_a_lasso_never_replaces_a_column_of_the_users(fitted):
     assert (
         "Choose another name" in space.analysis.error and (fitted.obs["selection"] == "mine").all()
     )
+
+
+def test_a_selection_is_offered_in_other_panels_which_keep_their_choices(fitted):
+    explorer = pt.widgets.explore(fitted)
+    batches = opened(explorer, "Fit").preprocessing.controls["batch_key"]
+    condition = opened(explorer, "Conditions").form.form.controls["condition"]
+    batches.value, condition.value = "donor", "condition"
+    opened(explorer, "Space").plot._finish([(0, 0), (9, 0), (9, 9)])
+    assert opened(explorer, "Fit").preprocessing.values == {"batch_key": "donor"}
+    form = opened(explorer, "Conditions").form.form
+    # The browser may be sending a choice to the control that it shows, so that one must stay.
+    assert form.controls["condition"] is condition and form.values == {"condition": "condition"}
+    assert ("selection", "selection") in condition.options
+
+
+def test_a_choice_made_during_a_refresh_is_not_lost(fitted):
+    space, refreshing = pt.widgets.SpacePanel(fitted), threading.Event()
+    refresh = space.refresh
+    space.refresh = lambda: (refresh(), refreshing.set(), time.sleep(0.2))
+    other = threading.Thread(target=space.analysis.announce, args=("data",))
+    other.start()
+    assert refreshing.wait(30)
+    space.colour.menu.label = "A2"
+    other.join()
+    assert "color='A2'" in str(space.analysis.latest[0])
 
 
 def test_a_job_can_be_cancelled_and_a_mistake_is_shown(fitted, endless):

@@ -81,6 +81,36 @@ def test_a_third_partys_odd_parameters_survive(toolkit, register, fitted):
     )
 
 
+def test_a_form_keeps_what_it_holds_when_the_columns_change(toolkit, fitted):
+    def fields():
+        return forms.plugin_choice("characterizer", "conditions", fitted).fields
+
+    chosen = {"condition": "condition", "covariates": ["program1", "program2"], "min_cells": 3}
+    form = toolkit.Form(fields())
+    for each in form.fields:
+        if value := (chosen | {"sample_key": "donor"}).get(each.name):
+            enter(form.controls[each.name], each, value)
+    fitted.obs.insert(0, "selection", True)
+    form.offer(fields())
+    assert form.values == chosen | {"sample_key": "donor"}
+    del fitted.obs["donor"], fitted.obs["program1"]
+    form.offer(fields())
+    assert form.values == chosen | {"covariates": ["program2"]}
+
+
+def enter(control, field, value):
+    value = str(value) if field.control == "text" else value
+    if hasattr(control, "observe"):
+        control.value = value
+    elif field.control == "text":
+        control.setText(value)
+    elif field.control == "choice":
+        control.setCurrentText(value)
+    else:
+        for each in value:
+            control.item(field.choices.index(each)).setSelected(True)
+
+
 def test_typed_text_becomes_the_declared_values(register, fitted):
     register(Odd)
     choice = forms.plugin_choice("characterizer", "odd", fitted)

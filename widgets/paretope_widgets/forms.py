@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from paretope import plugins
@@ -82,9 +82,26 @@ class Field:
         return [word.replace("null", "none") for word in dict.fromkeys(words) if word != "object"]
 
     @property
+    def options(self) -> list[tuple[str, Any]]:
+        """The label and value of each choice."""
+        return [("" if each is None else str(each), each) for each in self.choices or ()]
+
+    @property
     def label(self) -> str:
         """Its name for a reader."""
         return self.name.replace("_", " ")
+
+    def continues(self, other: "Field") -> bool:
+        """Say whether both are one parameter, for which the data may offer other choices."""
+        return self.control == other.control and self == replace(other, choices=self.choices)
+
+    def kept(self, held: Any) -> Any:
+        """Return what its widget held, less any choice that is no longer offered."""
+        if self.choices is None:
+            return held
+        if self.many:
+            return tuple(each for each in held if each in self.choices)
+        return held if held in self.choices else self.initial
 
     def parse(self, text: str) -> Any:
         """Return typed text as None, a number or a list. The plugin refuses what does not suit."""

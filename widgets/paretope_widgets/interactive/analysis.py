@@ -24,7 +24,8 @@ _CANCELLABLE = {"preprocess", "select", "fit", "niches", "characterize", "projec
 class Analysis:
     """Runs steps in a thread, one job at a time, and records them as a script.
 
-    `listeners` are called, from any thread, with `status` or `data` when that has changed.
+    `listeners` are called, from any thread, with `status`, `data` or `columns` when that has
+    changed.
     """
 
     def __init__(self, source: Source, key: str = "archetypes") -> None:
@@ -85,6 +86,7 @@ class Analysis:
         """Put a selection, which the step `selecting` would make again, in its column."""
         self.variables[str(action.variable)].obs[action.column] = mask
         self._record(action)
+        self.announce("columns")
 
     def _record(self, action: Step) -> None:
         self.history.append(action)

@@ -46,11 +46,11 @@ class FitPanel(Panel):
         adata, key = self.analysis.adata, self.analysis.key
         layer = forms.data_field("layer", "Read this layer instead of X.", adata.layers)
         batches = forms.data_field("batch_key", "Merge these batches with Harmony.", adata.obs)
-        self.preprocessing.show([layer, *forms.PREPROCESS, batches])
+        self.preprocessing.offer([layer, *forms.PREPROCESS, batches])
         ours = tuple(pt.get_keys(adata))
         embeddings = [name for name in adata.obsm if not name.startswith(ours)]
         rep = forms.data_field("use_rep", "The embedding; by default the PCA.", embeddings)
-        self.options.show([rep, *forms.FIT])
+        self.options.offer([rep, *forms.FIT])
         for form in self.plugins.values():
             form.refresh()
         try:

@@ -20,16 +20,15 @@ class Form(w.VBox):
         super().__init__()
         self.fields: list[forms.Field] = []
         self.controls: dict[str, Any] = {}
-        self.show(fields)
+        self.offer(fields)
 
-    def show(self, fields: list[forms.Field]) -> None:
-        """Change the fields. Those that stay keep what was typed."""
-        kept = {each.name: self.controls[each.name] for each in fields if each in self.fields}
-        self.fields = fields
-        self.controls = {each.name: kept.get(each.name) or _control(each) for each in fields}
-        self.children = [
-            w.HBox([self.controls[each.name], say(each.description, "quiet")]) for each in fields
-        ]
+    def offer(self, fields: list[forms.Field]) -> None:
+        """Change the fields. Those that stay keep their control, which may be in use just now."""
+        before, self.fields = list(zip(self.fields, self.children, strict=True)), fields
+        self.children = [_row(each, before) for each in fields]
+        self.controls = {
+            each.name: row.children[0] for each, row in zip(fields, self.children, strict=True)
+        }
 
     @property
     def held(self) -> dict[str, Any]:
@@ -88,12 +87,22 @@ class PluginForm(w.VBox):
         self._summary.value = (
             html(choice.summary, "error" if choice.problem else "") if choice else ""
         )
-        self.form.show(choice.fields if choice else [])
+        self.form.offer(choice.fields if choice else [])
+
+
+def _row(field: forms.Field, before: list[tuple[forms.Field, w.HBox]]) -> w.HBox:
+    for old, row in before:
+        if field.continues(old):
+            if field.choices != old.choices:
+                control = row.children[0]
+                with control.hold_sync():
+                    control.options, control.value = field.options, field.kept(control.value)
+            return row
+    return w.HBox([_control(field), say(field.description, "quiet")])
 
 
 def _control(field: forms.Field) -> Any:
-    common = {"description": field.label, "value": field.initial, **_LOOK}
-    options = [("" if each is None else str(each), each) for each in field.choices or ()]
+    common, options = {"description": field.label, "value": field.initial, **_LOOK}, field.options
     if field.control == "choices":
         return w.SelectMultiple(options=options, rows=min(len(options), 4) or 1, **common)
     if field.control == "choice":

@@ -29,7 +29,7 @@ class Panel(w.VBox):
         self.analysis = source if isinstance(source, Analysis) else Analysis(source, key)
         self.shown, self._stale, self._updating = source is not self.analysis, True, False
         self._buttons: list[w.Button] = []
-        self._loop = _running_loop()
+        self._loop, self._resting = _running_loop(), threading.Lock()
         self._body, self._notice = w.VBox(self.build()), w.HTML()
         status = [StatusLine(self.analysis)] if self.shown else []
         self.children = [self._notice, self._body, *status]
@@ -64,14 +64,14 @@ class Panel(w.VBox):
         """Return a callback that shows its error in the status line, and not in the log."""
 
         def callback(*arguments: Any) -> None:
-            if self._updating:
-                return
-            self._loop, self.analysis.error = _running_loop() or self._loop, None
-            try:
-                with _drawing:
+            with _drawing:  # a user's action waits for another thread's refresh, and is not lost
+                if self._updating:
+                    return
+                self._loop, self.analysis.error = _running_loop() or self._loop, None
+                try:
                     action(*arguments)
-            except Exception as error:
-                self.analysis.error = explained(error)
+                except Exception as error:
+                    self.analysis.error = explained(error)
             self.analysis.announce("status")
 
         return callback
@@ -92,8 +92,11 @@ class Panel(w.VBox):
 
     def _hear(self, what: str) -> None:
         if what == "status":
-            for button in self._buttons:
-                button.disabled = self.analysis.busy
+            with self._resting:
+                for button in self._buttons:
+                    button.disabled = self.analysis.busy
+            return
+        if what == "columns" and self.shown:  # the panel in sight made the column
             return
         self._stale = True
         if self._loop is not None and self._loop.is_running():

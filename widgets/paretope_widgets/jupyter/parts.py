@@ -56,9 +56,10 @@ def offer(chooser: w.Dropdown, options: list[Any]) -> None:
     """Change a menu's options, and keep its choice if that is still among them."""
     before, values = chooser.value, [o[1] if isinstance(o, tuple) else o for o in options]
     if list(chooser.options) != options:
-        chooser.options = options
-        if options:
-            chooser.index = values.index(before) if before in values else 0
+        with chooser.hold_sync():
+            chooser.options = options
+            if options:
+                chooser.index = values.index(before) if before in values else 0
 
 
 def picture(plot: Callable[..., Any], *arguments: Any, **options: Any) -> w.Image:

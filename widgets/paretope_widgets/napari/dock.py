@@ -112,6 +112,9 @@ class Dock(QWidget):
         if what == "data":
             self._guarded(self._show_results)()
             return
+        if what == "columns":
+            self._guarded(self.runner.refresh)()
+            return
         for widget in (self.progress, self.cancel):
             widget.setVisible(analysis.busy)
         self.save.setVisible(not analysis.busy)

@@ -57,12 +57,25 @@ class Form(QWidget):
 
     def __init__(self, fields: list[forms.Field]) -> None:
         super().__init__()
-        self.fields, self.controls = fields, {each.name: _control(each) for each in fields}
-        layout = QFormLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
+        self.fields: list[forms.Field] = []
+        self.controls: dict[str, Any] = {}
+        self._rows = QFormLayout(self)
+        self._rows.setContentsMargins(0, 0, 0, 0)
+        self.offer(fields)
+
+    def offer(self, fields: list[forms.Field]) -> None:
+        """Change the fields. Those that stay keep what was typed or chosen."""
+        if fields == self.fields:
+            return
+        before, held = self.fields, self.held
+        while self._rows.rowCount():
+            self._rows.removeRow(0)
+        self.fields, self.controls = fields, {}
         for each in fields:
-            self.controls[each.name].setToolTip(f"<p>{escape(each.description)}</p>")
-            layout.addRow(each.label, self.controls[each.name])
+            value = each.kept(held[each.name]) if any(map(each.continues, before)) else each.initial
+            self.controls[each.name] = control = _control(each, value)
+            control.setToolTip(f"<p>{escape(each.description)}</p>")
+            self._rows.addRow(each.label, control)
 
     @property
     def held(self) -> dict[str, Any]:
@@ -93,10 +106,7 @@ class PluginForm(QWidget):
         self.menu.offer([(name, name) for name in forms.plugin_names(self.kind, self._first)])
         self.choice = forms.plugin_choice(self.kind, self.menu.value, self._data())
         self._summary.setText(self.choice.summary)
-        if self.choice.fields != self.form.fields:
-            old, self.form = self.form, Form(self.choice.fields)
-            self.layout().replaceWidget(old, self.form)
-            old.setParent(None)
+        self.form.offer(self.choice.fields)
 
     @property
     def argument(self) -> str | Call:
@@ -104,21 +114,18 @@ class PluginForm(QWidget):
         return configured(self.kind, self.choice.name, self.choice.parameters(self.form.held))
 
 
-def _control(field: forms.Field) -> Any:
-    options = [("" if each is None else str(each), each) for each in field.choices or ()]
+def _control(field: forms.Field, held: Any) -> Any:
     if field.control == "choices":
         box = QListWidget(selectionMode=QListWidget.SelectionMode.MultiSelection, maximumHeight=80)
-        box.addItems([label for label, _ in options])
-        for place, (_, value) in enumerate(options):
-            box.item(place).setSelected(value in field.initial)
+        box.addItems([label for label, _ in field.options])
+        for place, (_, value) in enumerate(field.options):
+            box.item(place).setSelected(value in held)
         return box
     if field.control == "choice":
         menu = Menu()
-        menu.offer(options, field.initial)
+        menu.offer(field.options, held)
         return menu
-    return (
-        QCheckBox(checked=field.initial) if field.control == "check" else QLineEdit(field.initial)
-    )
+    return QCheckBox(checked=held) if field.control == "check" else QLineEdit(held)
 
 
 def _held(field: forms.Field, control: Any) -> Any:
