@@ -3,7 +3,9 @@
 from itertools import product
 
 import numpy as np
+from anndata import AnnData
 from common import data, row, run
+from scipy import sparse
 
 import paretope as pt
 
@@ -46,6 +48,38 @@ def noise(n_sets=30, first_seed=1000):
         )
 
 
+def random_panel(rng, n_cells):
+    """Return noise with a random number of genes, depth, dispersion and dropout."""
+    shares = rng.lognormal(0, 1.3, rng.choice([25, 60, 150, 400]))
+    dispersions = rng.choice([1e-9, 0.1, 0.4, 1]) * rng.lognormal(0, rng.integers(2), len(shares))
+    depths = rng.lognormal(np.log(rng.choice([30, 100, 500, 3000])), rng.uniform(0, 1.2), n_cells)
+    drops, blocks = rng.random() < 1 / 3, []
+    for part in np.array_split(depths, n_cells // 20_000 + 1):
+        rates = rng.gamma(1 / dispersions, np.outer(part, shares / shares.sum()) * dispersions)
+        kept = rng.random(rates.shape) > drops * np.exp(-0.3 * rates**2)
+        blocks.append(sparse.csr_matrix(rng.poisson(rates) * kept, dtype=np.float32))
+    counts = sparse.vstack(blocks, "csr")
+    return AnnData(counts[counts.getnnz(axis=1) > 0])
+
+
+def panels(n_sets=50):
+    row("Cells", "quantile", "with samples", "on log values", "usage_regression", "Most calls")
+    for n_cells in (400, 2000, 20_000, 200_000):
+        rng, n_calls = np.random.default_rng(n_cells), []
+        for _ in range(n_sets):
+            adata = random_panel(rng, n_cells)
+            logged = AnnData(adata.X.multiply(1e4 / adata.X.sum(axis=1)).log1p().tocsr())
+            adata.obs["donor"] = rng.integers(max(n_cells // 1000, 3), size=adata.n_obs)
+            tables = [
+                calls(fitted(adata), "quantile"),
+                calls(adata, "quantile", sample_key="donor"),
+                calls(fitted(logged), "quantile"),
+                calls(adata, "usage_regression"),
+            ]
+            n_calls.append([len(table) for table in tables])
+        row(f"{n_cells:,}", *np.count_nonzero(n_calls, axis=0), np.max(n_calls))
+
+
 def markers():
     row("Fold change", *(f"{name}: of 200 markers" for name in GENE_TESTS))
     for fold in (2, 3, 8):
@@ -85,4 +119,4 @@ def shuffled_donors(n_shuffles=200):
 
 
 if __name__ == "__main__":
-    run(noise, markers, shuffled_donors)
+    run(noise, panels, markers, shuffled_donors)

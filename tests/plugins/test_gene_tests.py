@@ -2,16 +2,20 @@
 
 from itertools import combinations, product
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
 import paretope as pt
+from paretope._store.preprocessing import read_expression
 from paretope.errors import InputError
+from paretope.plugins import Context
 from paretope.toolkit.matching import correlations
+from paretope.toolkit.strata import share_strata
 from paretope_plugins.characterizers.quantile.contrast import Contrast
 
 
@@ -202,10 +206,81 @@ def test_beta_cells_have_an_archetype_of_er_stress(data):
         assert sum({"HERPUD1", "HSPA5", "DDIT3"} <= each for each in genes) == 1
 
 
-def test_very_many_cells_for_each_gene_give_quantile_no_markers_in_noise():
-    noise = pt.simulate.counts(
-        130_000, 200, fold_change=1, depth=300, depth_spread=0.5, random_state=1
+def noisy_panel(n_cells, n_genes, depth, spread, dispersed=True, seed=0):
+    """Return pure noise whose genes differ widely in their means and dispersions."""
+    rng = np.random.default_rng(seed)
+    shares = rng.lognormal(0, 1.3, n_genes)
+    means = rng.lognormal(np.log(depth), spread, (n_cells, 1)) * shares / shares.sum()
+    dispersions = rng.lognormal(-1, 1, n_genes) * (1 if dispersed else 1e-9)
+    counts = rng.poisson(rng.gamma(1 / dispersions, means * dispersions))
+    return ad.AnnData(sparse.csr_matrix(counts[counts.any(axis=1)], dtype=np.float32))
+
+
+def logged(adata):
+    totals = np.asarray(adata.X.sum(axis=1))
+    return ad.AnnData(adata.X.multiply(1e4 / totals).log1p().tocsr().astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    "panel",
+    [
+        (5000, 30, 100, 0.5),
+        (200_000, 60, 50, 0.5),
+        (100_000, 150, 30, 0.0),
+        (200_000, 40, 30, 0.8, False),
+    ],
+    ids=str,
+)
+def test_noise_on_a_small_panel_has_no_markers(panel):
+    noise = prepared(noisy_panel(*panel), 4)
+    noise.obs["donor"] = pd.Categorical.from_codes(np.arange(noise.n_obs) % 5 - 1, list("abcd"))
+    for adata, name, options in [
+        (noise, "quantile", {}),
+        (noise, "quantile", {"sample_key": "donor"}),
+        (noise, "usage_regression", {}),
+        (prepared(logged(noise), 4), "quantile", {}),
+    ]:
+        assert pt.characterize(adata, name, **options).table["p_adjusted"].min() > 0.05
+
+
+def test_the_depth_of_logged_counts_is_recovered_and_that_of_other_values_is_not_guessed():
+    def steady_depth(adata):
+        return read_expression(adata, Context.seeded(0)).steadied().depth
+
+    counts = noisy_panel(500, 20, 3000, 0.5)
+    assert np.mean(counts.X.toarray().min(axis=1) > 1) > 0.5
+    np.testing.assert_allclose(steady_depth(logged(counts)), steady_depth(counts), atol=1)
+    smooth = logged(counts)
+    smooth.X.data += np.random.default_rng(0).random(smooth.X.nnz, np.float32) / 10
+    np.testing.assert_array_equal(steady_depth(smooth), smooth.X.getnnz(axis=1))
+
+
+def test_nearly_empty_cells_add_nothing_to_a_p_value():
+    adata = noisy_panel(3000, 50, 200, 0)
+    counts = adata.X.toarray()
+    counts[:, 0] = 0
+    counts[:40] = 0
+    counts[:40, :2] = 1
+    adata.X = counts
+    for name in ("quantile", "usage_regression"):
+        found = pt.characterize(prepared(adata, 3), name)
+        assert "40 cells with fewer than 10 counts" in found.notes[0]
+        assert not (found.wide("p_value")["0"] < 0.9).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_strata_keep_ties_together_and_samples_apart(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([30, 3000, 30_000]))
+    cells = pd.DataFrame(
+        {"depth": rng.poisson(300, n), "share": rng.integers(9, size=n) / 8}
+    ).assign(sample=rng.integers(-1, 3, n))
+    (cells["stratum"],) = share_strata(
+        cells["depth"].to_numpy(float),
+        cells[["share"]].to_numpy(),
+        np.zeros(n, bool),
+        cells["sample"].to_numpy(),
     )
-    pt.preprocess(noise, n_dims=5)
-    pt.fit(noise, 4)
-    assert pt.characterize(noise, "quantile").table["p_adjusted"].min() > 0.05
+    assert cells.groupby("stratum")["sample"].nunique().max() == 1
+    assert cells.groupby(["sample", "depth", "share"])["stratum"].nunique().max() == 1
+    assert cells["stratum"].nunique() == cells["stratum"].max() + 1 >= n // 100

@@ -14,6 +14,7 @@ from paretope._data.matrix import Matrix
 from paretope._data.scratch import joined
 from paretope._data.survey import Values
 from paretope._data.transpose import Columns, Strip
+from paretope._data.unit import common_units
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
 
@@ -132,20 +133,42 @@ class Expression:
         """Return these cells in memory, for several passes over a sample of a large matrix."""
         return replace(self, matrix=Matrix.of(self.stack(lambda block: block.raw)))
 
-    def steadied(self) -> "Expression":
+    @cached_property
+    def depth_weights(self) -> Array:
+        """Each gene's `linear` mean over its variance: the weights that estimate depth best.
+
+        They are scaled to give the mean cell its plain total.
+        """
+        mean, std = self.moments_of(lambda block: block.linear)
+        rest = 1 - mean / (mean.sum() or 1)  # dividing by the total takes this from the variance
+        weights = mean * rest / np.where(std > 0, std, np.inf) ** 2
+        return weights * mean.sum() / (weights @ mean or 1)
+
+    def steadied(self, sums: Array | None = None) -> "Expression":
         """Return these cells with size factors that no few genes dominate.
 
-        Each gene counts by its mean over its variance, which estimates depth most precisely. A
-        plain total follows the noise of the highest genes, and passes it to every other gene.
+        A plain total follows the noise of the highest genes, and passes it to every other gene.
+        `sums` are `linear` times `depth_weights`, for a caller that has them already.
         """
         if self.values not in ("counts", "log"):
             return self
-        mean, std = self.moments_of(lambda block: block.linear)
-        weights = mean / np.where(std > 0, std, np.inf) ** 2
-        sums = self.stack(lambda block: block.linear @ weights)
+        if sums is None:
+            weights = self.depth_weights
+            sums = self.stack(lambda block: block.linear @ weights)
         factors = self.size_factors * np.where(sums > 0, sums / (sums.mean() or 1), 1)
-        depth = factors * np.median(self.depth) if self.whole else self.depth
+        units = self.count_units
+        depth = self.depth if units is None else np.rint(sums / units).clip(min=1)
         return replace(self, size_factors=factors, depth=depth)
+
+    @cached_property
+    def count_units(self) -> Array | None:
+        """What one count is in each cell's `linear` values; None unless they are scaled counts."""
+        if self.whole and self.values == "counts":
+            return 1 / np.where(self.size_factors > 0, self.size_factors, 1)
+        units = self.stack(lambda block: common_units((own := block.linear).data, own.indptr))
+        known = np.isfinite(units)
+        # Among counts, only the deepest cells hide their unit.
+        return np.where(known, units, units[known].min()) if known.mean() > 0.9 else None
 
     def map(self, function: Callable[[ExpressionBlock], Result]) -> Iterator[Result]:
         """Yield `function` of each block, in order. Blocks run on this process's threads."""

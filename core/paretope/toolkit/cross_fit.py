@@ -15,10 +15,11 @@ from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context
-from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes
-from paretope.toolkit.strata import depth_strata
+from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes, times
+from paretope.toolkit.strata import depth_strata, share_strata, within
 
 _N_FOLDS = 5
+_MIN_DEPTH = 10
 _CELLS_A_GENE = 500
 _MAX_LEARNED = 100_000  # cells that the prediction is learned from; all are then placed by it
 _UNKNOWN_SIGNAL = 20  # components to predict from where `preprocess` has not counted them
@@ -32,29 +33,44 @@ class Folds(NamedTuple):
     """Each gene's fold."""
     cells: list[Cells]
     """The coordinates for each fold."""
+    strata: list[Array]
+    """For each fold, the groups of cells that may be compared."""
     inflation: float
     """Divide z-scores by this, to allow for the dependence that remains."""
 
 
 def cross_fit(
-    expression: Expression, cells: Cells, context: Context, *, calibrate: bool = True
+    expression: Expression,
+    cells: Cells,
+    context: Context,
+    *,
+    calibrate: bool = True,
+    samples: Array | None = None,
 ) -> Folds:
     """Return the folds; without `calibrate`, one fold with everything as it is.
 
+    `samples` holds a number for each cell; no stratum then spans two of them.
     Every gene gets a fold, because a user's own embedding may have been built from any of them.
     """
     if not calibrate:
-        return Folds(expression, np.zeros(len(expression.genes), int), [cells], 1.0)
+        return Folds(
+            expression,
+            np.zeros(len(expression.genes), int),
+            [cells],
+            [np.zeros(len(cells), np.int32)],
+            1.0,
+        )
     variable, (mean, std) = expression.variable, expression.moments
     if variable is None or not variable.any():
         variable = variable_genes(expression, N_TOP_GENES)
     genes = np.flatnonzero(variable & (std > 0))
     if len(genes) < 2:
         raise InputError("Calibration needs at least 2 genes that vary. Pass calibrate=False.")
-    expression = expression.steadied()
     n_folds = min(_N_FOLDS, len(genes))
     of_gene = context.rng.permutation(len(variable)) % n_folds
     of_gene[genes] = context.rng.permutation(len(genes)) % n_folds
+    if has_depth := expression.values in ("counts", "log"):
+        expression, shares, alone = _steadied(expression, of_gene, context)
     wanted = max(
         cells.n_dims, _UNKNOWN_SIGNAL if expression.n_signal is None else expression.n_signal
     )
@@ -63,17 +79,42 @@ def cross_fit(
     loadings = np.zeros((len(variable), maps.shape[1]))
     loadings[genes] = maps
     parts = np.hsplit(project_genes(expression, loadings, mean), n_folds)
-    strata = depth_strata(expression.depth) if expression.values in ("counts", "log") else None
-    predicted = [_placed(Cells(part), cells, expression.depth, strata) for part in parts]
-    if len(cells) > 2 * _CELLS_A_GENE * len(genes):
-        context.note(
-            f"With {len(cells) // len(genes):,} cells for each gene, even noise can be "
-            "significant. Judge the genes by the size of their effects."
-        )
-    # The excess variance of z in simulated noise. Its second part is a slight bias, which shows
-    # only where there are very many cells for each gene.
+    if has_depth:
+        strata = share_strata(expression.depth, shares, alone, samples)
+        predicted = [
+            _placed(Cells(part), cells, own, np.log(expression.depth), share)
+            for part, share, own in zip(parts, shares.T, strata, strict=True)
+        ]
+    else:
+        strata = [depth_strata(np.ones(len(cells)), samples)] * n_folds
+        predicted = [_placed(Cells(part), cells, None) for part in parts]
+    # The excess variance of z in simulated noise. Its second part is the bias that is left because
+    # counts only estimate depth. That shows where there are very many cells for each gene.
     excess = min(10 * width / len(genes), 0.5) + len(cells) / len(genes) / _CELLS_A_GENE
-    return Folds(expression, of_gene, predicted, np.sqrt(1 + excess))
+    return Folds(expression, of_gene, predicted, strata, np.sqrt(1 + excess))
+
+
+def _steadied(
+    expression: Expression, of_gene: Array, context: Context
+) -> tuple[Expression, Array, Array]:
+    """Return the steadied expression, each fold's share of the depth, and the nearly empty cells.
+
+    Those have too few counts to tell which other cells are like them.
+    """
+    weights = np.eye(of_gene.max() + 1)[of_gene] * expression.depth_weights[:, None]
+    parts = expression.stack(lambda block: times(block.linear, weights))
+    if (units := expression.count_units) is None:
+        sums = parts.sum(axis=1)
+        shares = parts / np.where(sums > 0, sums, 1)[:, None]
+        return expression.steadied(sums), shares, np.zeros(len(sums), bool)
+    # Fractions of a count say which genes were seen, and ranks would magnify them.
+    counts = np.rint(parts / units[:, None])
+    depth = counts.sum(axis=1).clip(min=1)
+    if (empty := depth < _MIN_DEPTH).any():
+        context.note(
+            f"{empty.sum():,} cells with fewer than {_MIN_DEPTH} counts add nothing to p-values."
+        )
+    return expression.steadied(depth * units), counts / depth[:, None], empty
 
 
 def _fold_maps(
@@ -101,15 +142,14 @@ def _fold_maps(
     return maps.reshape(len(genes), -1)
 
 
-def _placed(predicted: Cells, cells: Cells, depth: Array, strata: Array | None) -> Cells:
+def _placed(predicted: Cells, cells: Cells, strata: Array | None, *nuisance: Array) -> Cells:
     """Return the cells at their predicted coordinates, less what depth still explains of them."""
     mean, dtype = cells.mean - predicted.mean[:-1], cells.dtype
     if strata is None:
         return Cells(predicted.stack(lambda block: (block.values[:, :-1] + mean).astype(dtype)))
     # At one depth, a cell with more of one gene has less of all others.
-    levels = np.column_stack([predicted.stack(lambda block: block.values[:, -1]), np.log(depth)])
-    for level in levels.T:
-        level -= (np.bincount(strata, level) / np.bincount(strata))[strata]
+    level = predicted.stack(lambda block: block.values[:, -1])
+    levels = within(np.column_stack([level, *nuisance]), strata)
     cross = predicted.sum(lambda block, own: own.T @ block.values[:, :-1], levels)
     slopes = np.linalg.lstsq(levels.T @ levels, cross, rcond=1e-12)[0]
 

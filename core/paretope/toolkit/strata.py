@@ -5,17 +5,45 @@ import numpy as np
 from paretope._types import Array
 
 STRATUM_SIZE = 40
+_SMALLEST = 10  # a stratum's own mean costs a test one of its cells
+_FEW_CELLS = 5000  # more can spare that, and get smaller strata
 
 
 def depth_strata(depth: Array, samples: Array | None = None) -> Array:
     """Return each cell's stratum, from 0. It holds one sample's cells; equal depths share one."""
-    if samples is not None:
-        strata, n_before = np.empty(len(depth), np.int64), 0
-        order = np.argsort(samples, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(samples[order])) + 1):
-            strata[rows] = n_before + depth_strata(depth[rows])
-            n_before = strata[rows].max() + 1
-        return strata
-    n_strata = max(len(depth) // STRATUM_SIZE, 1)
-    ranks = np.searchsorted(np.sort(depth), depth)
-    return np.unique(ranks * n_strata // len(depth), return_inverse=True)[1]
+    groups = np.zeros(len(depth), np.int64) if samples is None else samples - samples.min()
+    return _split(groups, depth, STRATUM_SIZE)
+
+
+def share_strata(
+    depth: Array, shares: Array, alone: Array, samples: Array | None = None
+) -> list[Array]:
+    """Return, for each column of `shares`, strata of cells alike in depth and in that column.
+
+    More cells make both steps finer, so what differs within a stratum shrinks as the tests sharpen.
+    Each cell in the mask `alone` gets a stratum of its own.
+    """
+    groups = np.zeros(len(depth), np.int64) if samples is None else samples - samples.min()
+    size = int(np.clip(STRATUM_SIZE * _FEW_CELLS / len(depth), _SMALLEST, STRATUM_SIZE))
+    n_steps = (np.sqrt(np.bincount(groups) / size) // 2).clip(min=1).astype(int)
+    bands = _split(groups, depth, size * n_steps)
+    bands[alone] = bands.max() + 1 + np.arange(alone.sum())
+    return [_split(bands, share, size) for share in shares.T]
+
+
+def within(values: Array, strata: Array) -> Array:
+    """Return cells × columns `values`, less the means of their strata."""
+    sizes = np.bincount(strata)
+    return np.array([each - (np.bincount(strata, each) / sizes)[strata] for each in values.T]).T
+
+
+def _split(groups: Array, values: Array, size: Array | int) -> Array:
+    """Cut each group by `values` into equal parts of at least `size`, keeping ties together."""
+    keys = groups * (2 * np.float64(np.ptp(values)) + 1) + values
+    order, sizes = keys.argsort(), np.bincount(groups)
+    keys, own, n_parts = keys[order], groups[order], np.maximum(sizes // size, 1)
+    ranks = np.searchsorted(keys, keys) - (np.cumsum(sizes) - sizes)[own]
+    parts = ranks * n_parts[own] // sizes[own]
+    strata = np.zeros(len(groups), np.int32)
+    strata[order[1:]] = np.cumsum((np.diff(own) != 0) | (np.diff(parts) != 0))
+    return strata

@@ -1,6 +1,6 @@
 """Forms, generated from fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets as w
@@ -20,6 +20,7 @@ class Form(w.VBox):
         super().__init__()
         self.fields: list[forms.Field] = []
         self.controls: dict[str, Any] = {}
+        self.children: Sequence[w.HBox]
         self.offer(fields)
 
     def offer(self, fields: list[forms.Field]) -> None:

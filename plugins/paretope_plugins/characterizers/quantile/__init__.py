@@ -14,7 +14,6 @@ from paretope.toolkit import Array, samples
 from paretope.toolkit.cross_fit import cross_fit
 from paretope.toolkit.profiles import gene_table
 from paretope.toolkit.stats import adjust
-from paretope.toolkit.strata import depth_strata
 from paretope_plugins.characterizers.quantile.contrast import Contrast, Sums, distance_bins
 
 
@@ -75,18 +74,14 @@ class Quantile(Characterizer):
         )
 
     def _genes(self, subject: Subject, codes: Array | None, context: Context) -> pd.DataFrame:
-        folds = cross_fit(subject.expression, subject.cells, context, calibrate=self.calibrate)
-        expression = folds.expression
-        strata = (
-            depth_strata(expression.depth, codes)
-            if self.calibrate
-            else np.zeros(expression.n_cells, np.int64)
+        folds = cross_fit(
+            subject.expression, subject.cells, context, calibrate=self.calibrate, samples=codes
         )
         contrasts = [
             self._contrast(distance_bins(cells, subject.positions, self.n_bins), strata)
-            for cells in folds.cells
+            for cells, strata in zip(folds.cells, folds.strata, strict=True)
         ]
-        sums = expression.map_genes(
+        sums = folds.expression.map_genes(
             lambda gene, rows, values: contrasts[folds.of_gene[gene]].sums(rows, values)
         )
         # Bins have the same sizes in every fold, so any contrast can finish the statistics.
@@ -100,7 +95,7 @@ class Quantile(Characterizer):
             context.check()
             values, own = covariate.values, bins[covariate.rows]
             contrast, nonzero = (
-                self._contrast(own, np.zeros(len(own), np.int64)),
+                self._contrast(own, np.zeros(len(own), np.int32)),
                 np.flatnonzero(values),
             )
             sums = Sums.stack([contrast.sums(nonzero, values[nonzero])])

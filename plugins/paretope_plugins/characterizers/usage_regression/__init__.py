@@ -13,6 +13,7 @@ from paretope.toolkit.cross_fit import cross_fit
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.profiles import gene_table
 from paretope.toolkit.stats import adjust, skewed_p_value
+from paretope.toolkit.strata import within
 from paretope.toolkit.usage import solve_usage
 from paretope_plugins.characterizers.usage_regression.kernels import regress
 
@@ -54,10 +55,12 @@ class UsageRegression(Characterizer):
             else [subject.usage]
         )
         centred = [padded((usage - usage.mean(axis=0)).T) for usage in usages]
+        contrasts = [padded(within(*each).T) for each in zip(usages, folds.strata, strict=True)]
         depth = padded(counts.depth[None] / counts.depth.sum())
 
         def test(gene: int, rows: Array, values: Array) -> Array:
-            return regress(rows, values, depth, centred[folds.of_gene[gene]], self.method == "nb")
+            fold = folds.of_gene[gene]
+            return regress(rows, values, depth, centred[fold], contrasts[fold], self.method == "nb")
 
         slope, error, dispersion, score_z, skew = np.stack(
             counts.map_genes(test, raw=True), axis=-1
@@ -65,8 +68,10 @@ class UsageRegression(Characterizer):
         z = slope / error
         p = 2 * ndtr(-np.abs(z))
         if self.calibrate:
-            # The Wald test trusts the model's variance and a normal tail. The score test does not.
+            # The Wald test trusts the model's variance and a normal tail, and that the offset is
+            # all that depth does. The score test does not, and must agree with it.
             p = np.maximum(p, skewed_p_value(score_z / folds.inflation, skew))
+            p[z * score_z < 0] = 1
         if self.correction == "bonferroni":
             adjusted = np.minimum(p * np.count_nonzero(~np.isnan(p), axis=1, keepdims=True), 1)
         else:

@@ -115,11 +115,16 @@ def _score_test(
 
 @kernel
 def regress(
-    rows: Array, values: Array, depth: Array, usages: Array, estimate_dispersion: bool
+    rows: Array,
+    values: Array,
+    depth: Array,
+    usages: Array,
+    contrasts: Array,
+    estimate_dispersion: bool,
 ) -> Array:
     """Return slope, error, dispersion, score z and its skewness (5 × K) for one gene's counts.
 
-    `depth` must sum to one.
+    `depth` must sum to one. The score test is on `contrasts`, the usages within their strata.
     """
     results, work = np.full((5, len(usages)), np.nan), lane_matrix(2, depth.shape[1])
     clear(work)
@@ -136,5 +141,7 @@ def regress(
         slope, error = _fit(work, depth, usage, alpha, level, slope)
         if abs(slope) <= _MAX_SLOPE:
             results[0, k], results[1, k], results[2, k] = slope, error, alpha
-            results[3, k], results[4, k] = _score_test(work, depth, usage, alpha, n_counts)
+            results[3, k], results[4, k] = _score_test(
+                work, depth, contrasts[k : k + 1], alpha, n_counts
+            )
     return results
