@@ -1,6 +1,6 @@
 """Columns of `obs` as covariates, and tests that count samples rather than cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -45,6 +45,22 @@ class Covariate(NamedTuple):
         return self.column if self.category is None else f"{self.column}={self.category}"
 
 
+class Pool(NamedTuple):
+    """One column's covariates on groups of cells. The `rows` of each are numbers of groups."""
+
+    cells: Array
+    """The rows of the cells that have a value."""
+    covariates: list[Covariate]
+    sums: Array
+    """Groups × K: the closeness of each group's cells, summed."""
+    samples: Array
+    sizes: Array
+
+    def between_samples(self, covariate: Covariate) -> Array:
+        """Return `between_samples` for one of the covariates."""
+        return between_samples(self.sums, covariate, self.samples, self.sizes)
+
+
 def is_numeric(column: pd.Series) -> bool:
     """Say whether a column is a quantity. Booleans and integer categories are not."""
     return column.dtype.kind in "iuf"
@@ -63,21 +79,46 @@ def testable_columns(subject: Subject) -> list[str]:
 def covariates(subject: Subject, columns: Sequence[str]) -> Iterator[Covariate]:
     """Yield each numeric column, and each category that has cells."""
     for name in dict.fromkeys(columns):
-        column = subject.column(name)
-        if is_numeric(column):
-            values = column.to_numpy(np.float64, na_value=np.nan)
-            rows = np.flatnonzero(np.isfinite(values))
-            yield Covariate(name, None, rows, values[rows])
-            continue
-        codes, levels = pd.factorize(column, sort=True)
-        if len(levels) > _MAX_LEVELS:
-            raise InputError(
-                f"{name!r} has {len(levels):,} categories; the limit is {_MAX_LEVELS}."
-            )
-        rows = np.flatnonzero(codes >= 0)
-        codes = codes[rows]
-        for code, level in enumerate(levels):
-            yield Covariate(name, str(level), rows, (codes == code).astype(np.float64))
+        yield from _covariates(name, *_coded(subject, name))
+
+
+def pool(subject: Subject, name: str, closeness: Array, samples: Array | None) -> Pool:
+    """Merge the cells that share a sample and a category, so that a column costs one pass."""
+    rows, values, levels = _coded(subject, name)
+    owners = np.zeros(len(closeness), np.int64) if samples is None else samples
+    if levels is None:
+        only = Covariate(name, None, rows, values)
+        return Pool(rows, [only], closeness, owners, np.ones(len(closeness)))
+    groups = (owners[rows] + 1) * len(levels) + values
+    present = np.flatnonzero(sizes := np.bincount(groups))
+    sums = _by_group(closeness, rows, (np.cumsum(sizes > 0) - 1)[groups], len(present))
+    owners, values = np.divmod(present, max(len(levels), 1))
+    each = list(_covariates(name, np.arange(len(present)), values, levels))
+    return Pool(rows, each, sums, owners - 1, sizes[present].astype(np.float64))
+
+
+def _coded(subject: Subject, name: str) -> tuple[Array, Array, pd.Index | None]:
+    """Return the rows that have a value, and their numbers, or their codes and the categories."""
+    column = subject.column(name)
+    if is_numeric(column):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        rows = np.flatnonzero(np.isfinite(values))
+        return rows, values[rows], None
+    codes, levels = pd.factorize(column, sort=True)
+    if len(levels) > _MAX_LEVELS:
+        raise InputError(f"{name!r} has {len(levels):,} categories; the limit is {_MAX_LEVELS}.")
+    rows = np.flatnonzero(codes >= 0)
+    return rows, codes[rows], levels
+
+
+def _covariates(
+    name: str, rows: Array, values: Array, levels: pd.Index | None
+) -> Iterator[Covariate]:
+    if levels is None:
+        yield Covariate(name, None, rows, values)
+        return
+    for code, level in enumerate(levels):
+        yield Covariate(name, str(level), rows, (values == code).astype(np.float64))
 
 
 def sample_codes(
@@ -88,22 +129,18 @@ def sample_codes(
         return None
     if sample_key != ASK:
         return pd.factorize(subject.column(sample_key))[0]
-    groupings = {
-        name: column
-        for name, column in subject.obs.items()
-        if column.dtype.kind != "f" and 2 < column.nunique() <= len(column) / 3
+    coded = {
+        name: pd.factorize(each) for name, each in subject.obs.items() if each.dtype.kind != "f"
     }
-    for name in columns:
+    groupings = {
+        name: each for name, each in coded.items() if 2 < len(each[1]) <= len(subject.obs) / 3
+    }
+    for name in columns if groupings else ():
         column = subject.column(name)
-        n_levels = column.nunique()
-        for other, groups in groupings.items():
-            finer = groups.nunique() > n_levels - is_numeric(column)
-            if (
-                other != name
-                and n_levels > 1
-                and finer
-                and column.groupby(groups.to_numpy(), observed=True).nunique().max() == 1
-            ):
+        values, levels = coded.get(name) or pd.factorize(column)
+        for other, (groups, labels) in groupings.items():
+            finer = len(labels) > len(levels) - is_numeric(column)
+            if other != name and len(levels) > 1 and finer and _nested(values, groups):
                 raise InputError(
                     f"{name!r} is constant within each {other!r}, and cells of one sample are not "
                     f"replicates. Pass sample_key={other!r}, or sample_key=None if they are "
@@ -116,13 +153,27 @@ def sample_codes(
     return None
 
 
-def between_samples(closeness: Array, covariate: Covariate, samples: Array) -> Array:
+def _nested(codes: Array, groups: Array) -> bool:
+    """Say whether each group has one code. Missing ones, which are -1, do not count."""
+    known = (codes >= 0) & (groups >= 0)
+    codes, groups, any_one = codes[known], groups[known], np.zeros(groups.max() + 1, np.int64)
+    any_one[groups] = codes
+    return bool(known.any() and np.array_equal(any_one[groups], codes))
+
+
+def between_samples(
+    closeness: Array, covariate: Covariate, samples: Array, sizes: Array | None = None
+) -> Array:
     """Return a p-value for each archetype's column of `closeness`, with samples as the units.
 
     A covariate that is constant within most samples is compared between their means. One that
-    varies within them gets a slope in each, and the slopes are tested against zero.
+    varies within them gets a slope in each, and the slopes are tested against zero. With
+    `sizes`, each row is the sum over that many cells.
     """
-    sums = _by_sample(closeness, covariate.rows, covariate.values, samples, samples.max() + 1)
+    sizes = np.ones(len(samples)) if sizes is None else sizes
+    sums = _by_sample(
+        closeness, sizes, covariate.rows, covariate.values, samples, samples.max() + 1
+    )
     n, first, offsets, squares, totals, products = (part[sums[0] > 0] for part in sums)
     varies, untested = squares > 0, np.full(closeness.shape[1], np.nan)
     if varies.sum() >= max(2, len(varies) / 2):
@@ -133,18 +184,27 @@ def between_samples(closeness: Array, covariate: Covariate, samples: Array) -> A
         error = slopes.std(axis=0, ddof=1) / np.sqrt(len(slopes))
         return t_p_value(slopes.mean(axis=0) / np.where(error > 0, error, np.nan), len(slopes) - 1)
     x, y = first + offsets / n, totals / n[:, None]
-    levels, sizes = np.unique(x, return_counts=True)
+    levels, counts = np.unique(x, return_counts=True)
     if len(levels) > 2:
         return t_p_value(t_of_correlation(correlations(x[:, None], y)[0], len(x)), len(x) - 2)
-    if len(levels) < 2 or sizes.min() < 2:
+    if len(levels) < 2 or counts.min() < 2:
         return untested
     difference, error, df = welch_of_samples(y[x == levels[1]], y[x == levels[0]])
     return t_p_value(difference / error, df)
 
 
 @kernel
+def _by_group(closeness: Array, rows: Array, groups: Array, n_groups: int) -> Array:
+    sums = np.zeros((n_groups, closeness.shape[1]))
+    for place in range(len(rows)):
+        for k in range(closeness.shape[1]):
+            sums[groups[place], k] += closeness[rows[place], k]
+    return sums
+
+
+@kernel
 def _by_sample(
-    closeness: Array, rows: Array, values: Array, samples: Array, n_samples: int
+    closeness: Array, sizes: Array, rows: Array, values: Array, samples: Array, n_samples: int
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
     """Sum within each sample. Values count from its first, so a constant gives exact zeros."""
     n, first, offsets, squares = (
@@ -163,21 +223,36 @@ def _by_sample(
             continue
         if n[sample] == 0:
             first[sample] = values[place]
-        offset = values[place] - first[sample]
-        n[sample] += 1
-        offsets[sample] += offset
-        squares[sample] += offset**2
+        offset, size = values[place] - first[sample], sizes[rows[place]]
+        n[sample] += size
+        offsets[sample] += size * offset
+        squares[sample] += size * offset**2
         for k in range(closeness.shape[1]):
             totals[sample, k] += closeness[rows[place], k]
             products[sample, k] += closeness[rows[place], k] * offset
     return n, first, offsets, squares, totals, products
 
 
-def covariate_table(
-    subject: Subject, covariate: Covariate, **figures: Array | float
+def covariates_table(
+    subject: Subject, found: Sequence[tuple[Covariate, Mapping[str, Array | float]]]
 ) -> pd.DataFrame:
-    """Return a covariate's rows of a findings table, from one value for each archetype."""
-    labels = {"archetype": subject.names, "feature": covariate.feature}
+    """Return the rows of many covariates, which all have the same figures."""
+    if not found:
+        raise InputError("The columns have no values.")
+    k, (each, figures) = len(subject.names), zip(*found, strict=True)
+
+    def text(labels: Iterable[str]) -> Array:
+        return np.repeat(np.array(list(labels), dtype=object), k)
+
     return pd.DataFrame(
-        {**labels, **figures, "column": covariate.column, "category": covariate.category or ""}
+        {
+            "archetype": np.tile(np.array(subject.names, dtype=object), len(each)),
+            "feature": text(one.feature for one in each),
+            **{
+                name: np.concatenate([np.full(k, own[name]) for own in figures])
+                for name in figures[0]
+            },
+            "column": text(one.column for one in each),
+            "category": text(one.category or "" for one in each),
+        }
     )

@@ -1,16 +1,14 @@
 """Annotations near each archetype."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from paretope.errors import InputError
 from paretope.plugins import Characterizer, Context, Findings, Subject
 from paretope.toolkit import Array, samples
-from paretope.toolkit.matching import correlations
 from paretope.toolkit.profiles import LengthScale, kernel_weights
 from paretope.toolkit.stats import adjust, skewed_p_value, t_of_correlation, t_p_value
 
@@ -47,41 +45,63 @@ class Covariates(Characterizer):
             if self.calibrate
             else None
         )
-        all_weights = kernel_weights(subject.cells, subject.positions, self.length_scale)
-        tables, column = [], None
-        for covariate in samples.covariates(subject, columns):
+        weights = kernel_weights(subject.cells, subject.positions, self.length_scale)
+        found, everyone = [], None if codes is not None else _Spread.of(weights)
+        for name in dict.fromkeys(columns):
             context.check()
-            if covariate.column != column:  # a column's categories share their cells
-                column, weights = covariate.column, all_weights[covariate.rows]
-                totals = np.einsum("ik->k", weights)
-            values = covariate.values
-            mean = score = p = np.full(len(subject.names), np.nan)
-            if len(values):
-                mean = values @ weights / totals
-            if len(values) > 2 and np.ptp(values) > 0:
-                score = (mean - values.mean()) / values.std(ddof=1)
-                p = (
-                    self._test(weights, values)
-                    if codes is None
-                    else samples.between_samples(all_weights, covariate, codes)
-                )
-            enrichment = np.nan if covariate.category is None else mean / values.mean()
-            figures = {"score": score, "p_value": p, "mean": mean, "enrichment": enrichment}
-            tables.append(samples.covariate_table(subject, covariate, **figures))
-        table = pd.concat(tables, ignore_index=True)
+            pool, spread = samples.pool(subject, name, weights, codes), everyone
+            if spread is not None and 2 < len(pool.cells) < len(weights):
+                spread = _Spread.of(weights[pool.cells])
+            found += [(each, self._figures(pool, each, spread)) for each in pool.covariates]
+        table = samples.covariates_table(subject, found)
         table.insert(4, "p_adjusted", adjust(table["p_value"].to_numpy()))
         return Findings(table)
 
-    def _test(self, weights: Array, values: Array) -> Array:
-        n, r = len(values), correlations(values[:, None], weights)[0]
-        r[np.ptp(weights, axis=0) == 0] = np.nan
+    def _figures(
+        self, pool: samples.Pool, covariate: samples.Covariate, spread: "_Spread | None"
+    ) -> dict[str, Array]:
+        """Test between cells, whose weights have this `spread`, or without it between samples."""
+        n, rows, values = len(pool.cells), covariate.rows, covariate.values
+        sums, sizes = (
+            each if len(rows) == len(each) else each[rows] for each in (pool.sums, pool.sizes)
+        )
+        mean = score = p = enrichment = np.full(sums.shape[1], np.nan)
+        if n:
+            totals, overall = np.einsum("ik->k", sums), values @ sizes / n
+            centred = values - overall
+            mean = values @ sums / totals
+            enrichment = enrichment if covariate.category is None else mean / overall
+        if n > 2 and np.ptp(values) > 0:
+            squares, products = sizes * centred**2, centred @ sums
+            variance = squares.sum() / n
+            score = products / totals / np.sqrt(variance * n / (n - 1))
+            if spread is None:
+                p = pool.between_samples(covariate)
+            else:
+                r = products / n / np.sqrt(variance) / spread.deviation
+                p = self._test(r, n, spread.skewness * (squares @ centred) / n / variance**1.5)
+        return {"score": score, "p_value": p, "mean": mean, "enrichment": enrichment}
+
+    def _test(self, r: Array, n: int, skews: Array) -> Array:
+        """Test correlations. `skews` is the product of the two variables' skewnesses."""
         if not self.calibrate:
             return t_p_value(t_of_correlation(r, n), n - 2)
         # Shuffling the cells gives r a mean of 0, a variance of 1 / (n - 1), and this skewness.
-        skew = _skewness(weights) * _skewness(values) * np.sqrt(n - 1) / (n - 2)
-        return skewed_p_value(r * np.sqrt(n - 1), skew)
+        return skewed_p_value(r * np.sqrt(n - 1), skews * np.sqrt(n - 1) / (n - 2))
 
 
-def _skewness(values: Array) -> Array:
-    centred = values - values.mean(axis=0)
-    return np.mean(centred**3, axis=0) / np.maximum(np.mean(centred**2, axis=0) ** 1.5, 1e-300)
+class _Spread(NamedTuple):
+    """Of each archetype's weights; NaN where they are all equal."""
+
+    deviation: Array
+    skewness: Array
+
+    @classmethod
+    def of(cls, weights: Array) -> "_Spread":
+        # From the first cell, equal weights differ by exactly zero.
+        centred = weights - weights[0]
+        centred -= np.einsum("ik->k", centred) / len(weights)
+        variance = np.einsum("ik,ik->k", centred, centred) / len(weights)
+        deviation = np.sqrt(np.where(variance > 0, variance, np.nan))
+        centred /= deviation
+        return cls(deviation, np.einsum("ik,ik,ik->k", centred, centred, centred) / len(weights))

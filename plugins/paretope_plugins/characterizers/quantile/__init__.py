@@ -90,28 +90,30 @@ class Quantile(Characterizer):
         )
 
     def _columns(self, subject: Subject, codes: Array | None, context: Context) -> pd.DataFrame:
-        bins, tables = distance_bins(subject.cells, subject.positions, self.n_bins), []
-        for covariate in samples.covariates(subject, self.columns):
-            context.check()
-            values, own = covariate.values, bins[covariate.rows]
-            contrast, nonzero = (
-                self._contrast(own, np.zeros(len(own), np.int32)),
-                np.flatnonzero(values),
+        bins, found = distance_bins(subject.cells, subject.positions, self.n_bins), []
+        closeness = 1.0 * (bins == 0) - (self.against == "furthest") * (bins == self.n_bins - 1)
+        for name in dict.fromkeys(self.columns):
+            pool = samples.pool(subject, name, closeness, codes)
+            own = bins[pool.cells]
+            contrast = self._contrast(own, np.zeros(len(own), np.int32))
+            n_compared, n_closest = (
+                mask.sum(axis=0) for mask in (contrast.compared(own), own == 0)
             )
-            sums = Sums.stack([contrast.sums(nonzero, values[nonzero])])
-            figures = {
-                name: each[:, 0] for name, each in contrast.statistics(sums, self.calibrate).items()
-            }
-            if codes is not None:
-                closeness = 1.0 * (bins == 0) - (self.against == "furthest") * (
-                    bins == self.n_bins - 1
-                )
-                figures["p_value"] = samples.between_samples(closeness, covariate, codes)
-            elif covariate.category is not None:
-                closest, compared = own == 0, contrast.compared(own)
-                null = hypergeom(compared.sum(axis=0), values @ compared, closest.sum(axis=0))
-                figures["p_value"] = np.where(
-                    np.isnan(figures["score"]), np.nan, null.sf(values @ closest - 1)
-                )
-            tables.append(samples.covariate_table(subject, covariate, **figures))
-        return pd.concat(tables, ignore_index=True)
+            for covariate, pooled in zip(
+                samples.covariates(subject, [name]), pool.covariates, strict=True
+            ):
+                context.check()
+                nonzero = np.flatnonzero(covariate.values)
+                sums = Sums.stack([contrast.sums(nonzero, covariate.values[nonzero])])
+                figures = {
+                    n: each[:, 0] for n, each in contrast.statistics(sums, self.calibrate).items()
+                }
+                if codes is not None:
+                    figures["p_value"] = pool.between_samples(pooled)
+                elif covariate.category is not None:
+                    members = own[nonzero]
+                    null = n_compared, contrast.compared(members).sum(axis=0), n_closest
+                    p = hypergeom.sf((members == 0).sum(axis=0) - 1, *null)
+                    figures["p_value"] = np.where(np.isnan(figures["score"]), np.nan, p)
+                found.append((pooled, figures))
+        return samples.covariates_table(subject, found)
