@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from paretope._read.ome_zarr import read_image
     from paretope._store.files import locked, replacing
     from paretope._store.fits import Fit, get_fit, get_placement
-    from paretope._store.placements import Placement, get_keys
+    from paretope._store.placements import Placement, get_columns, get_keys
     from paretope._store.preprocessing import Preprocessing, get_preprocessing
     from paretope._store.saving import can_save, save
     from paretope._store.tables import Selection, get_ellipsoids, get_findings, get_selection
@@ -46,6 +46,7 @@ __all__ = [
     "characterize",
     "errors",
     "fit",
+    "get_columns",
     "get_ellipsoids",
     "get_findings",
     "get_fit",
@@ -90,7 +91,7 @@ _HOMES = {
     "_read.ome_zarr": ["read_image"],
     "_store.files": ["locked", "replacing"],
     "_store.fits": ["Fit", "get_fit", "get_placement"],
-    "_store.placements": ["Placement", "get_keys"],
+    "_store.placements": ["Placement", "get_columns", "get_keys"],
     "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
     "_store.saving": ["can_save", "save"],
     "_store.tables": ["Selection", "get_ellipsoids", "get_findings", "get_selection"],

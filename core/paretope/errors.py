@@ -17,6 +17,10 @@ class InputError(ParetopeError, ValueError):
     """The data or an argument cannot be used."""
 
 
+class NoFitError(InputError):
+    """The call needs archetypes, and none have been fitted."""
+
+
 class PluginError(ParetopeError, RuntimeError):
     """A plugin is unavailable, failed, or broke its contract."""
 

@@ -98,6 +98,12 @@ def test_a_form_keeps_what_it_holds_when_the_columns_change(toolkit, fitted):
     assert form.values == chosen | {"covariates": ["program2"]}
 
 
+def test_a_users_column_is_offered_whatever_its_name(fitted):
+    fitted.obs["hand_dominant"] = "left"
+    offered = forms.plugin_choice("characterizer", "conditions", fitted).fields[0].choices
+    assert "hand_dominant" in offered and "archetypes_dominant" not in offered
+
+
 def enter(control, field, value):
     value = str(value) if field.control == "text" else value
     if hasattr(control, "observe"):

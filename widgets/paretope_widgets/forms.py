@@ -1,10 +1,11 @@
 """A plugin's parameters as fields, for the Jupyter and Qt forms and for the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+import paretope as pt
 from paretope import plugins
 from paretope.errors import InputError, PluginError
 
@@ -44,7 +45,9 @@ class Field:
             elif "enum" in each or "const" in each:
                 choices += each.get("enum", [each.get("const")])
             elif adata is not None and (part := each.get("refers_to", own.get("refers_to"))):
-                choices += [str(key) for key in getattr(adata, part) if _is_users(key)] or [None]
+                choices += _names(
+                    pt.get_columns(adata) if part == "obs" else getattr(adata, part)
+                ) or [None]
             elif each.get("type") not in ("array", "object") and each:
                 return cls(name, own.get("description", ""), default, types, None, bool(lists))
         if not lists:
@@ -162,8 +165,9 @@ def plugin_choice(kind: str, name: str, adata: "AnnData | None") -> PluginChoice
     )
 
 
-def _is_users(name: object) -> bool:
-    return bool(name) and not (str(name).startswith("paretope_") or str(name).endswith("_dominant"))
+def _names(keys: Iterable[object]) -> list[str]:
+    """List what a menu may offer. anndata can list `X` as a layer with no name."""
+    return [str(key) for key in keys if key and not str(key).startswith("paretope_")]
 
 
 def _options(part: Mapping[str, Any], schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -195,7 +199,6 @@ FIT = [
 ]
 
 
-def data_field(name: str, description: str, names: Any) -> Field:
+def data_field(name: str, description: str, names: Iterable[object]) -> Field:
     """Return an optional choice among the names of columns, layers or embeddings."""
-    own = (str(each) for each in names if _is_users(each))
-    return Field(name, description, None, choices=(None, *own))
+    return Field(name, description, None, choices=(None, *_names(names)))

@@ -31,7 +31,7 @@ from paretope._store.entries import (
 from paretope._store.placements import Placement, dominant, get_keys, read_projection
 from paretope._store.space import Space
 from paretope._types import Array, read_only
-from paretope.errors import InputError, unknown
+from paretope.errors import InputError, NoFitError, unknown
 from paretope.plugins import Model, hooks
 from paretope.toolkit.matching import archetype_names
 from paretope.toolkit.sampling import highest
@@ -127,7 +127,7 @@ def read_fit(adata: AnnData, key: str, *, checked: bool) -> Fit:
     if "positions" not in entry or key not in adata.obsm:
         others = [name for name, role in get_keys(adata).items() if role == "fit"]
         hint = f", or pass one of the keys {', '.join(map(repr, others))}" if others else ""
-        raise InputError(f"There is no fit under {key!r}. Call paretope.fit first{hint}.")
+        raise NoFitError(f"There is no fit under {key!r}. Call paretope.fit first{hint}.")
     record, names = json.loads(entry["record"]), tuple(map(str, entry["names"]))
     space = Space(record["use_rep"], record["dims"])
     if not (checked or space.matches(adata, adata.obsm.get(key + FINGERPRINT))):
@@ -161,7 +161,7 @@ def get_placement(adata: AnnData, key: str | None = None) -> Placement:
     """
     read_entry(adata, "")
     if not (keys := get_keys(adata)):
-        raise InputError("There are no archetypes. Call paretope.fit or paretope.project first.")
+        raise NoFitError("There are no archetypes. Call paretope.fit or paretope.project first.")
     key = next(iter(keys)) if key is None else key
     if key not in keys:
         raise unknown("key", key, keys)

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
-from paretope._store.entries import is_entry, read_entry
+from paretope._store.entries import DOMINANT, is_entry, read_entry
 from paretope._types import Array
 
 
@@ -64,6 +64,14 @@ def get_keys(adata: AnnData) -> dict[str, str]:
     keys = [key for key, value in adata.uns.items() if is_entry(value) and "names" in value]
     roles = {key: str(adata.uns[key]["role"]) for key in keys if key in adata.obsm}
     return dict(sorted(roles.items(), key=lambda item: (item[1], item[0] != "archetypes", item[0])))
+
+
+def get_columns(adata: AnnData) -> list[Any]:
+    """Return the columns of `obs`, less those that paretope keeps its results in."""
+    ours = {key + DOMINANT for key in get_keys(adata)}
+    return [
+        name for name in adata.obs if name not in ours and not str(name).startswith("paretope_")
+    ]
 
 
 def read_projection(adata: AnnData, key: str) -> Placement:

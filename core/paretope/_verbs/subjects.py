@@ -9,9 +9,9 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
-from paretope._store.entries import DOMINANT, read_entry
+from paretope._store.entries import read_entry
 from paretope._store.fits import Fit, get_fit, get_placement
-from paretope._store.placements import Placement, get_keys
+from paretope._store.placements import Placement, get_columns, get_keys
 from paretope._store.preprocessing import of_cells, read_counts, read_expression
 from paretope._store.tissue import get_sections
 from paretope._types import Array, read_only
@@ -79,11 +79,8 @@ def fitted_subject(adata: AnnData, key: str, cells: CellChoice | None, context: 
 
 
 def _annotations(adata: AnnData, rows: Array) -> pd.DataFrame:
-    ours = {name + DOMINANT for name in get_keys(adata)}
-    columns = [
-        name for name in adata.obs if name not in ours and not str(name).startswith("paretope_")
-    ]
-    return adata.obs[columns].iloc[slice(None) if len(rows) == adata.n_obs else rows].copy()
+    annotations = adata.obs[get_columns(adata)]
+    return (annotations if len(rows) == adata.n_obs else annotations.iloc[rows]).copy()
 
 
 def _sections(

@@ -14,9 +14,10 @@ from paretope.plugins import Characterizer, Coreset, Criterion, Initializer, Map
 from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets.cli.output import require_writable, write_results
 from paretope_widgets.cli.settings import Settings
+from paretope_widgets.defaults import has_genes, usual_characterizers
 from paretope_widgets.plots.findings import feature_labels
 
-_MIN_CELLS_FOR_TESTS, _CONNECT_SECONDS = 100, 10
+_CONNECT_SECONDS = 10
 _READING = ("table", "genes_in", "drop_missing", "decimal", "encoding")
 
 
@@ -49,7 +50,6 @@ def _client(address: str | None) -> AbstractContextManager[Any]:
 
 def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: str) -> pt.Fit:
     """Run the verbs, write the results, and print a summary."""
-    has_genes = adata.n_vars > 0 and (adata.X is not None or options.layer is not None)
     _check_options(adata, tissue, options)
 
     # Every plugin is configured first, so that a mistake shows before the work.
@@ -74,14 +74,14 @@ def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: s
         "net": options.gene_sets,
         "section_key": options.section_key,
     }
-    names = _characterizers(adata, options, has_genes)
+    names = _characterizers(adata, options)
     characterizers = [settings.create(Characterizer, name, **shared) for name in names]
     mapper = None if tissue is None else settings.create(Mapper, options.mapper)
     spatial = find_spec("squidpy") and (tissue is not None or pt.has_tissue(adata))
     structure = settings.create(Characterizer, "spatial_structure", **shared) if spatial else None
     settings.require_all_used()
 
-    if has_genes:
+    if has_genes(adata, options.layer):
         pt.preprocess(
             adata,
             layer=options.layer,
@@ -149,16 +149,13 @@ def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -
         raise InputError(f"{sets} does not exist.")
 
 
-def _characterizers(adata: AnnData, options: Namespace, has_genes: bool) -> list[str]:
+def _characterizers(adata: AnnData, options: Namespace) -> list[str]:
     """List those that the data and the options call for, then those asked for by name."""
-    testable = adata.n_obs >= _MIN_CELLS_FOR_TESTS
-    usual = {
-        "profiles": has_genes,
-        "shape": testable,
-        "quantile": has_genes and testable and adata.n_vars > 1,
+    usual = usual_characterizers(adata, options.layer)
+    implied = {
         "ulm": options.gene_sets,
         "ora": options.gene_sets,
         "covariates": options.sample_key,
         "conditions": options.condition,
     }
-    return list(dict.fromkeys([*filter(usual.get, usual), *options.characterize]))
+    return list(dict.fromkeys([*usual, *filter(implied.get, implied), *options.characterize]))

@@ -12,12 +12,12 @@ from anndata import AnnData
 import paretope as pt
 from paretope.errors import CancelledError, InputError, ParetopeError
 from paretope.plugins import Task, hookimpl, hooks
+from paretope_widgets.defaults import has_genes, usual_characterizers
 from paretope_widgets.interactive.calls import Call, Step, Variable, configured, step
 
 Source: TypeAlias = AnnData | str | os.PathLike[str]
 
 ADATA = Variable("adata")
-_MIN_FOR_SHAPE = 100
 _CANCELLABLE = {"preprocess", "select", "fit", "niches", "characterize", "project"}
 
 
@@ -125,15 +125,15 @@ class Analysis:
 
     def preparation(self) -> list[Step]:
         """Return the step that makes an embedding, if there are genes and it has not run."""
-        needed = self.adata.X is not None and self.adata.n_vars and "paretope" not in self.adata.uns
+        needed = has_genes(self.adata) and "paretope" not in self.adata.uns
         return [step("preprocess", ADATA)] if needed else []
 
     def fitting(self, k: int | None) -> list[Step]:
         """Return the steps of a fit, and those that say what it found."""
         (before, options), counted = self.recipe(), () if k is None else (k,)
-        has_genes = self.adata.X is not None and self.adata.n_vars
-        usual = {"profiles": has_genes, "shape": self.adata.n_obs >= _MIN_FOR_SHAPE}
-        after = [self.characterizing(name, {}) for name, suits in usual.items() if suits]
+        # The gene test would make a fit feel slow, and is one click away.
+        quick = [name for name in usual_characterizers(self.adata) if name != "quantile"]
+        after = [self.characterizing(name, {}) for name in quick]
         return [*before, step("fit", ADATA, *counted, **options, **self.keyed), *after]
 
     def characterizing(self, name: str, parameters: dict[str, Any]) -> Step:

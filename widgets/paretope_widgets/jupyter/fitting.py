@@ -45,7 +45,9 @@ class FitPanel(Panel):
         """Offer the data's layers and embeddings, and show the fit."""
         adata, key = self.analysis.adata, self.analysis.key
         layer = forms.data_field("layer", "Read this layer instead of X.", adata.layers)
-        batches = forms.data_field("batch_key", "Merge these batches with Harmony.", adata.obs)
+        batches = forms.data_field(
+            "batch_key", "Merge these batches with Harmony.", pt.get_columns(adata)
+        )
         self.preprocessing.offer([layer, *forms.PREPROCESS, batches])
         ours = tuple(pt.get_keys(adata))
         embeddings = [name for name in adata.obsm if not name.startswith(ours)]
@@ -105,6 +107,8 @@ class ChooseKPanel(Panel):
             names := forms.plugin_names("criterion", "variance_explained")
         ):
             self.criteria.options = names
+        for form in self.forms.values():
+            form.refresh()
         adata, key = self.analysis.adata, self.analysis.key
         self.result.children = []
         with suppress(InputError):

@@ -10,7 +10,7 @@ from typing import Any
 
 import ipywidgets as w
 
-from paretope.errors import InputError
+from paretope.errors import InputError, NoFitError
 from paretope_widgets.interactive.analysis import Analysis, Source, explained
 from paretope_widgets.interactive.calls import Step
 from paretope_widgets.jupyter.parts import STYLE, html
@@ -54,7 +54,7 @@ class Panel(w.VBox):
                 self.refresh()
                 self._notice.value, self._body.layout.display = "", None
             except InputError as error:
-                lacks_fit = "no fit" in str(error)
+                lacks_fit = isinstance(error, NoFitError)
                 self._notice.value = html("Fit archetypes first." if lacks_fit else error, "quiet")
                 self._body.layout.display = "none"
             finally:
