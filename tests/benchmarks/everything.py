@@ -110,6 +110,11 @@ def peers(adata, net, pairs):
         sq.gr.spatial_autocorr(logged, attr="obsm", layer="archetypes")
         sq.gr.nhood_enrichment(logged, "archetypes_dominant", show_progress_bar=False)
 
+    def covariates():
+        partipy.compute_archetype_weights(logged)
+        for each in ("donor", "condition"):
+            partipy.compute_meta_enrichment(logged, each)
+
     def fit(**options):
         return lambda: partipy.AA(K, **options).fit(cells)
 
@@ -131,10 +136,8 @@ def peers(adata, net, pairs):
         "criterion bootstrap": lambda: partipy.compute_bootstrap_variance(fresh(), 10, KS),
         "criterion t_ratio": lambda: partipy.t_ratio_significance(logged, n_iter=19),
         "characterizer profiles": scaled_profiles if len(cells) <= 100_000 else None,  # it is dense
-        "characterizer covariates": lambda: [
-            partipy.compute_archetype_weights(logged),
-            *(partipy.compute_meta_enrichment(logged, each) for each in ("donor", "condition")),
-        ],
+        "characterizer covariates": covariates,
+        "covariates without samples": covariates,
         "ulm of profiles": lambda: dc.mt.ulm(profiles, net),
         "ora of profiles": lambda: dc.mt.ora(profiles, net),
         "crosstalk of profiles": lambda: crosstalk.get_archetype_crosstalk(
@@ -167,6 +170,9 @@ def steps(adata, given, net, pairs):
                 f"characterizer {name}",
                 partial(pt.characterize, adata, name, **given.get(name, {})),
             )
+    independent = partial(pt.characterize, adata, sample_key=None)
+    yield "covariates without samples", partial(independent, "covariates")
+    yield "quantile of columns", partial(independent, "quantile", columns=["donor", "condition"])
     for name, resource in (
         ("ulm", {"net": net}),
         ("ora", {"net": net}),
@@ -234,6 +240,8 @@ def measure(n_cells, only=None, show=row):
     for group in (steps(adata, given, net, pairs), panels(adata, given), commands(given)):
         for name, call in group:
             if only is None or any(part in name for part in only):
+                if name == "read":  # the first reader pays for fresh memory, whoever it is
+                    call()
                 seconds = timed(call, 3, patience=1.5)[0]
                 show(name, f"{n_cells:,}", seconds, beside(seconds, others.get(name)))
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,14 @@ def growth():
         )
 
 
+def tenfold():
+    row("Input", "1,000,000 cells, s", "10,000,000, s", "Times as long")
+    for seed in range(6):
+        inputs = (pt.simulate.points(n, 20, 6, random_state=seed).cells for n in (10**6, 10**7))
+        few, many = (timed(partial(pt.Archetypes(6).fit, each), 3)[0] for each in inputs)
+        row(seed, few, many, many / few)
+
+
 def startup():
     with tempfile.TemporaryDirectory() as folder:
 
@@ -107,4 +116,4 @@ def startup():
 
 
 if __name__ == "__main__":
-    run(small, large, many_archetypes, seeds, growth, startup)
+    run(small, large, many_archetypes, seeds, growth, tenfold, startup)
