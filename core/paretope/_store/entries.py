@@ -112,10 +112,13 @@ def pack_table(table: pd.DataFrame) -> pd.DataFrame:
 
 def unpack_table(table: pd.DataFrame) -> pd.DataFrame:
     """Undo `pack_table`. Only columns of archetypes, which are ordered, stay categorical."""
-    text = {name: kind for name, kind in table.dtypes.items() if kind == "category"}
-    ordered = {name: _ordered(kind.categories) for name, kind in text.items() if kind.ordered}
-    table = table.astype(dict.fromkeys(text, object)).infer_objects().astype(ordered)
-    return table.rename(columns=unquote).reset_index(drop=True)
+    return pd.DataFrame({unquote(name): _unpacked(column.array) for name, column in table.items()})
+
+
+def _unpacked(values: Any) -> Any:
+    if isinstance(values, pd.Categorical) and values.ordered:
+        return pd.Categorical.from_codes(values.codes, dtype=_ordered(values.categories))
+    return np.asarray(values)
 
 
 def _ordered(names: Iterable[str]) -> pd.CategoricalDtype:

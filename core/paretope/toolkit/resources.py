@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from paretope.errors import InputError
@@ -28,7 +29,7 @@ def named_columns(
 ) -> pd.DataFrame:
     """Return the columns with these names or aliases as stripped text, without incomplete rows."""
     present = {str(name).strip().lower(): name for name in table.columns}
-    chosen = {}
+    chosen, complete = {}, np.ones(len(table), bool)
     for name, others in aliases.items():
         found = [present[each] for each in (name, *others) if each in present]
         if not found:
@@ -36,6 +37,8 @@ def named_columns(
                 f"{what} needs the columns {' and '.join(aliases)}; it has "
                 f"{', '.join(map(repr, table.columns[:10]))}."
             )
-        chosen[name] = table[found[0]].astype("string").str.strip().fillna("").astype(object)
-    text = pd.DataFrame(chosen)
-    return text[(text != "").all(axis=1)]
+        codes, labels = table[found[0]].factorize()  # a missing value gets -1, the last label
+        text = np.array([*(str(label).strip() for label in labels.tolist()), ""], dtype=object)
+        chosen[name] = text[codes]
+        complete &= (text != "")[codes]
+    return pd.DataFrame(chosen, table.index, dtype=object)[complete]

@@ -63,29 +63,24 @@ class GeneSetTest(Characterizer):
         table = profile_table(subject, context)
         targets, genes = net["target"].factorize()
         names = spellings(subject, table.columns)
-        net["gene"] = match_genes(names, [pd.Index(genes)], "the gene sets", context)[targets]
-        net = net[net["gene"] >= 0].drop_duplicates(["source", "gene"])
-        sizes = net.groupby("source").size()
-        kept = sizes.index[sizes.between(self.min_size, self.max_size or np.inf)]
+        columns = match_genes(names, [pd.Index(genes)], "the gene sets", context)[targets]
+        rows, sets = net["source"].factorize(sort=True)
+        edges = np.flatnonzero(columns >= 0)
+        # Two spellings of one gene count once.
+        edges = edges[np.unique((rows * table.shape[1] + columns)[edges], return_index=True)[1]]
+        sizes = np.bincount(rows[edges], minlength=len(sets))
+        kept = (sizes >= self.min_size) & (sizes <= (self.max_size or np.inf))
         for pattern, wanted in ((self.include, True), (self.exclude, False)):
             if pattern is not None:
-                kept = kept[[bool(_compiled(pattern).search(name)) == wanted for name in kept]]
-        if kept.empty:
+                kept &= [bool(_compiled(pattern).search(name)) == wanted for name in sets]
+        if not kept.any():
             raise InputError(
                 f"None of the {len(sizes):,} gene sets passes the filters. They have "
                 f"{sizes.min()} to {sizes.max()} measured genes, and min_size is {self.min_size}."
             )
-        net = net[net["source"].isin(kept)]
-        entries = (
-            net["weight"].to_numpy(),
-            (kept.get_indexer(net["source"]), net["gene"].to_numpy()),
-        )
-        return Aligned(
-            names[-1],
-            table.to_numpy(),
-            kept,
-            sparse.csr_array(entries, (len(kept), table.shape[1])),
-        )
+        entries = net["weight"].to_numpy()[edges], (rows[edges], columns[edges])
+        weights = sparse.csr_array(entries, (len(sets), table.shape[1]))
+        return Aligned(names[-1], table.to_numpy(), sets[kept], weights[np.flatnonzero(kept)])
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
