@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 import pytest
+from filelock import FileLock
 
 import paretope as pt
 
@@ -17,6 +18,13 @@ def application():
     from napari.qt import get_qapp
 
     return get_qapp()
+
+
+@pytest.fixture
+def screen(application, tmp_path_factory):
+    """Take turns with pytest's other workers, whose windows would share the one pointer."""
+    with FileLock(tmp_path_factory.getbasetemp().parent / "screen.lock"):
+        yield application
 
 
 @pytest.fixture

@@ -23,13 +23,13 @@ def section():
 
 
 @pytest.fixture
-def viewer(application, monkeypatch):
+def viewer(screen, monkeypatch):
     from paretope_widgets.napari import dock
 
     viewer, errors = napari.Viewer(), []
     monkeypatch.setattr(dock, "show_error", errors.append)
     viewer.window.resize(1300, 850)
-    yield Driver(application, viewer, errors)
+    yield Driver(screen, viewer, errors)
     viewer.close()
     assert errors == []
 
@@ -270,7 +270,7 @@ def test_the_reader_and_the_sample_open_from_naparis_menus(viewer, section, tmp_
 
 
 def test_the_command_opens_a_viewer_or_names_what_is_missing(
-    application, section, counts, tmp_path, monkeypatch, capsys
+    screen, section, counts, tmp_path, monkeypatch, capsys
 ):
     pt.write(section, tmp_path / "a.zarr")
     pt.write(counts, tmp_path / "b.zarr")
