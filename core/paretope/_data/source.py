@@ -138,8 +138,7 @@ def reopened(array: Any) -> Any:
         pass
     raise InputError(
         f"{node.store_path} is gone or has another shape. Read it again. On a cluster, "
-        "every worker "
-        "must reach it at that path."
+        "every worker must reach it at that path."
     )
 
 

@@ -81,8 +81,9 @@ def cross_fit(
     parts = np.hsplit(project_genes(expression, loadings, mean), n_folds)
     if has_depth:
         strata = share_strata(expression.depth, shares, alone, samples)
+        log_depth = np.log(expression.depth)
         predicted = [
-            _placed(Cells(part), cells, own, np.log(expression.depth), share)
+            _placed(Cells(part), cells, own, log_depth, share)
             for part, share, own in zip(parts, shares.T, strata, strict=True)
         ]
     else:

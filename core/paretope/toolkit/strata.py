@@ -11,8 +11,7 @@ _FEW_CELLS = 5000  # more can spare that, and get smaller strata
 
 def depth_strata(depth: Array, samples: Array | None = None) -> Array:
     """Return each cell's stratum, from 0. It holds one sample's cells; equal depths share one."""
-    groups = np.zeros(len(depth), np.int64) if samples is None else samples - samples.min()
-    return _split(groups, depth, STRATUM_SIZE)
+    return _split(_groups(samples, len(depth)), depth, STRATUM_SIZE)
 
 
 def share_strata(
@@ -23,7 +22,7 @@ def share_strata(
     More cells make both steps finer, so what differs within a stratum shrinks as the tests sharpen.
     Each cell in the mask `alone` gets a stratum of its own.
     """
-    groups = np.zeros(len(depth), np.int64) if samples is None else samples - samples.min()
+    groups = _groups(samples, len(depth))
     size = int(np.clip(STRATUM_SIZE * _FEW_CELLS / len(depth), _SMALLEST, STRATUM_SIZE))
     n_steps = (np.sqrt(np.bincount(groups) / size) // 2).clip(min=1).astype(int)
     bands = _split(groups, depth, size * n_steps)
@@ -35,6 +34,11 @@ def within(values: Array, strata: Array) -> Array:
     """Return cells × columns `values`, less the means of their strata."""
     sizes = np.bincount(strata)
     return np.array([each - (np.bincount(strata, each) / sizes)[strata] for each in values.T]).T
+
+
+def _groups(samples: Array | None, n_cells: int) -> Array:
+    """Number the samples from 0. The cells without one, at -1, are a group too."""
+    return np.zeros(n_cells, np.int64) if samples is None else samples - samples.min()
 
 
 def _split(groups: Array, values: Array, size: Array | int) -> Array:

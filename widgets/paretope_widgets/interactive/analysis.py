@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from inspect import signature
 from typing import Any, TypeAlias
 
@@ -53,6 +54,7 @@ class Analysis:
         """Whether a job is running."""
         self._thread: threading.Thread | None = None
         self._cancel, self._tasks = threading.Event(), list[Task]()
+        self._reporting = threading.Lock()
         self.open("adata", source)
         _ANALYSES.add(self)
 
@@ -187,9 +189,10 @@ class Analysis:
         return "\n".join(["import paretope as pt", "", *given, *map(str, self.history), ""])
 
     def announce(self, what: str) -> None:
-        """Tell the listeners."""
-        for listener in list(self.listeners):
-            listener(what)
+        """Tell the listeners. Threads take turns with the status, so the newest is shown last."""
+        with self._reporting if what == "status" else nullcontext():
+            for listener in list(self.listeners):
+                listener(what)
 
     def _work(self, steps: Sequence[Step]) -> None:
         try:

@@ -29,7 +29,7 @@ class Panel(w.VBox):
         self.analysis = source if isinstance(source, Analysis) else Analysis(source, key)
         self.shown, self._stale, self._updating = source is not self.analysis, True, False
         self._buttons: list[w.Button] = []
-        self._loop, self._resting = _running_loop(), threading.Lock()
+        self._loop = _running_loop()
         self._body, self._notice = w.VBox(self.build()), w.HTML()
         status = [StatusLine(self.analysis)] if self.shown else []
         self.children = [self._notice, self._body, *status]
@@ -92,9 +92,8 @@ class Panel(w.VBox):
 
     def _hear(self, what: str) -> None:
         if what == "status":
-            with self._resting:
-                for button in self._buttons:
-                    button.disabled = self.analysis.busy
+            for button in self._buttons:
+                button.disabled = self.analysis.busy
             return
         if what == "columns" and self.shown:  # the panel in sight made the column
             return
@@ -110,7 +109,7 @@ class StatusLine(w.VBox):
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._last_shown = analysis, 0.0
-        self._was_busy, self._lock = False, threading.Lock()
+        self._was_busy = False
         self.bar, self.label = w.FloatProgress(max=1), w.HTML()
         self.cancel = w.Button(description="Cancel", layout={"width": "auto"})
         self.cancel.on_click(lambda _: analysis.cancel())
@@ -122,22 +121,19 @@ class StatusLine(w.VBox):
         self._hear("status")
 
     def _hear(self, what: str) -> None:
-        with self._lock:
-            analysis, task = self._analysis, self._analysis.task
-            if (
-                self._was_busy
-                and analysis.busy
-                and time.monotonic() - self._last_shown < _STATUS_PAUSE
-            ):
-                return
-            self._was_busy, self._last_shown = analysis.busy, time.monotonic()
-            self._progress.layout.display = None if analysis.busy else "none"
-            self.bar.value = task.done / task.total if task and task.total else 0
-            self.label.value = html(f"{task.label}…" if task else "")
-            error = html(analysis.error, "error") if analysis.error else ""
-            self.messages.value = error + "".join(html(note, "quiet") for note in analysis.notes)
-            self.code.value = _code("\n".join(map(str, analysis.latest)))
-            self.script.value = _code(analysis.script())
+        if what != "status":
+            return
+        analysis, task = self._analysis, self._analysis.task
+        if self._was_busy and analysis.busy and time.monotonic() - self._last_shown < _STATUS_PAUSE:
+            return
+        self._was_busy, self._last_shown = analysis.busy, time.monotonic()
+        self._progress.layout.display = None if analysis.busy else "none"
+        self.bar.value = task.done / task.total if task and task.total else 0
+        self.label.value = html(f"{task.label}…" if task else "")
+        error = html(analysis.error, "error") if analysis.error else ""
+        self.messages.value = error + "".join(html(note, "quiet") for note in analysis.notes)
+        self.code.value = _code("\n".join(map(str, analysis.latest)))
+        self.script.value = _code(analysis.script())
 
 
 def _code(text: str) -> str:

@@ -55,7 +55,9 @@ class UsageRegression(Characterizer):
             else [subject.usage]
         )
         centred = [padded((usage - usage.mean(axis=0)).T) for usage in usages]
-        contrasts = [padded(within(*each).T) for each in zip(usages, folds.strata, strict=True)]
+        contrasts = centred
+        if self.calibrate:
+            contrasts = [padded(within(*each).T) for each in zip(usages, folds.strata, strict=True)]
         depth = padded(counts.depth[None] / counts.depth.sum())
 
         def test(gene: int, rows: Array, values: Array) -> Array:
