@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from paretope._read.ome_zarr import read_image
     from paretope._store.files import locked, replacing
     from paretope._store.fits import Fit, get_fit, get_placement
+    from paretope._store.naming import require_column_name
     from paretope._store.placements import Placement, get_columns, get_keys
     from paretope._store.preprocessing import Preprocessing, get_preprocessing
     from paretope._store.saving import can_save, save
@@ -68,6 +69,7 @@ __all__ = [
     "reconstruct",
     "rename",
     "replacing",
+    "require_column_name",
     "save",
     "select",
     "simulate",
@@ -91,6 +93,7 @@ _HOMES = {
     "_read.ome_zarr": ["read_image"],
     "_store.files": ["locked", "replacing"],
     "_store.fits": ["Fit", "get_fit", "get_placement"],
+    "_store.naming": ["require_column_name"],
     "_store.placements": ["Placement", "get_columns", "get_keys"],
     "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
     "_store.saving": ["can_save", "save"],
