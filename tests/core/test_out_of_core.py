@@ -272,8 +272,7 @@ def test_a_store_that_moved_or_was_written_anew_is_never_read_as_zeros(
         pd.testing.assert_frame_equal(pt.characterize(adata).table, expected)
         adata = pt.read(tmp_path / "a.zarr", lazy=True)
     (tmp_path / "a.zarr").rename(tmp_path / "b.zarr")
-    with pytest.raises(InputError, match="a.zarr/.* is gone"):
-        pt.characterize(adata)
+    pd.testing.assert_frame_equal(pt.characterize(adata).table, expected)
 
 
 def test_a_store_that_the_workers_cannot_reach_is_refused(raw, client):

@@ -5,8 +5,11 @@ from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
+import zarr
+from anndata.io import sparse_dataset
 from scipy import sparse
 
+from paretope._data.held import require_unchanged
 from paretope._data.scratch import is_mapped, release
 from paretope._types import Array
 from paretope.errors import InputError
@@ -119,12 +122,10 @@ def reopened(array: Any) -> Any:
     zarr reads a chunk that it cannot find as zeros. So a store that has moved or was written anew,
     or that a worker cannot reach, would otherwise give wrong values without a word.
     """
+    require_unchanged(array)
     node = getattr(array, "group", array)
     if not hasattr(node, "store_path"):
         return array
-    import zarr
-    from anndata.io import sparse_dataset
-
     try:
         if node is array:
             fresh = zarr.open_array(node.store, path=node.path, mode="r")

@@ -1,16 +1,17 @@
 """AnnData's own formats: h5ad and zarr."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import anndata as ad
-import h5py
 import pandas as pd
 import zarr
 from anndata import AnnData
 
 from paretope._data import names, scratch
+from paretope._data.held import held, open_h5
 from paretope._store.writing import quiet_zarr
 from paretope.toolkit.quiet import quietly
 
@@ -21,7 +22,7 @@ MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
 
 def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
     """Open an h5ad file."""
-    if lazy is not False and _stays(file := h5py.File(path), lazy):
+    if lazy is not False and _stays(file := open_h5(path), lazy):
         return _lazy(file)
     with quietly():  # anndata warns of older layouts, and of repeated names
         return ad.read_h5ad(path)
@@ -33,7 +34,7 @@ def read_zarr(path: Path | str, lazy: Laziness) -> AnnData:
         group = zarr.open_group(path.absolute() if isinstance(path, Path) else path, mode="r")
         if "obs" not in group or "var" not in group:
             raise ValueError("it has no obs and var, and no tables")
-        return _lazy(group) if _stays(group, lazy) else ad.read_zarr(group)
+        return _lazy(group, str(path)) if _stays(group, lazy) else ad.read_zarr(group)
 
 
 def _stays(group: Any, lazy: Laziness) -> bool:
@@ -66,20 +67,26 @@ def _names(table: Any) -> Any:
     return index if hasattr(index, "shape") else index["values" if "values" in index else "codes"]
 
 
-def _lazy(group: Any) -> AnnData:
+def _lazy(group: Any, address: str | None = None) -> AnnData:
     with quietly():  # anndata warns of older layouts, and of repeated names
-        return names.assembled(**_elements(group))
+        return names.assembled(**_elements(group, address))
 
 
-def _elements(group: Any) -> dict[str, Any]:
+def _elements(group: Any, address: str | None) -> dict[str, Any]:
     """Return an AnnData's arguments, with expression and other large matrices left on disk."""
+    on_disk = partial(held, address=address)
+
+    def if_small(element: Any) -> Any:
+        large = _size(element) > scratch.MAX_IN_MEMORY
+        return on_disk(element) if large else ad.io.read_elem(element)
+
     readers = {
-        "X": _on_disk,
-        "layers": lambda layers: {name: _on_disk(layers[name]) for name in layers},
+        "X": on_disk,
+        "layers": lambda layers: {name: on_disk(layers[name]) for name in layers},
         "obs": _annotations,
-        **dict.fromkeys(("obsm", "obsp"), lambda part: {n: _if_small(part[n]) for n in part}),
+        **dict.fromkeys(("obsm", "obsp"), lambda part: {n: if_small(part[n]) for n in part}),
         **dict.fromkeys(("var", "varm", "varp", "uns"), ad.io.read_elem),
-        "raw": _elements,
+        "raw": partial(_elements, address=address),
     }
     present = {name: group[name] for name in readers if name in group}
     return {
@@ -87,14 +94,6 @@ def _elements(group: Any) -> dict[str, Any]:
         for name, element in present.items()
         if element.attrs.get("encoding-type") != "null"
     }
-
-
-def _on_disk(element: Any) -> Any:
-    return element if hasattr(element, "shape") else ad.io.sparse_dataset(element)
-
-
-def _if_small(element: Any) -> Any:
-    return _on_disk(element) if _size(element) > scratch.MAX_IN_MEMORY else ad.io.read_elem(element)
 
 
 def _annotations(obs: Any) -> pd.DataFrame:

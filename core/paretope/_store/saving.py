@@ -17,6 +17,7 @@ import numpy as np
 import zarr
 from anndata import AnnData
 
+from paretope._data.held import METADATA
 from paretope._data.names import same_cells_and_genes
 from paretope._read import read
 from paretope._store import origin, preprocessing
@@ -36,8 +37,6 @@ from paretope._store.writing import PathLike, local_path, put, quiet_zarr
 from paretope.errors import InputError, unknown
 
 Place = tuple[str, str]  # such as ("obsm", "X_pca")
-
-_METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata", "zmetadata"}
 
 
 def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> None:
@@ -173,7 +172,7 @@ def _opened(root: Path, twin: Path, within: Path) -> Iterator[Any]:
 
 def _link(source: str, target: str) -> None:
     # Chunks are only ever deleted or made anew, but metadata may be rewritten in place.
-    if Path(source).name in _METADATA:
+    if Path(source).name in METADATA:
         shutil.copy2(source, target)
         return
     try:
