@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from paretope._store.saving import can_save, save
     from paretope._store.tables import Selection, get_ellipsoids, get_findings, get_selection
     from paretope._store.tissue import Section, get_sections, has_tissue
-    from paretope._store.writing import write
+    from paretope._store.writing import require_writable, write
     from paretope._verbs.benchmark import Benchmark, benchmark
     from paretope._verbs.characterize import characterize
     from paretope._verbs.fit import fit
@@ -70,6 +70,7 @@ __all__ = [
     "rename",
     "replacing",
     "require_column_name",
+    "require_writable",
     "save",
     "select",
     "simulate",
@@ -99,7 +100,7 @@ _HOMES = {
     "_store.saving": ["can_save", "save"],
     "_store.tables": ["Selection", "get_ellipsoids", "get_findings", "get_selection"],
     "_store.tissue": ["Section", "get_sections", "has_tissue"],
-    "_store.writing": ["write"],
+    "_store.writing": ["require_writable", "write"],
     "_verbs.benchmark": ["Benchmark", "benchmark"],
     "_verbs.characterize": ["characterize"],
     "_verbs.fit": ["fit"],

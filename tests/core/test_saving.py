@@ -149,8 +149,9 @@ def test_results_without_expression_find_it_again_or_say_where_it_was(store, tmp
 
 
 def test_an_address_is_recorded_without_its_secrets(counts, tmp_path):
+    address = "memory://me:secret@bucket/a.zarr?token=secret"
     pt.write(
-        counts, tmp_path / "r.zarr", input_path="memory://me:secret@bucket/a.zarr?token=secret"
+        pt.read(written(counts, address, 3), lazy=True), tmp_path / "r.zarr", input_path=address
     )
     record = pt.read(tmp_path / "r.zarr").uns["paretope_origin"]["record"]
     assert "secret" not in record and "bucket/a.zarr" in record

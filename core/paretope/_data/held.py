@@ -8,7 +8,7 @@ import asyncio
 import hashlib
 import os
 import weakref
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,6 +75,28 @@ def require_unchanged(array: Any) -> None:
             raise _changed(_OPENED[node.id.fileno][0])
     elif isinstance(store := getattr(node, "store", None), _Watched) and store.has_changed():
         raise _changed(node.store_path)
+
+
+def follows(value: Any, path: Path) -> bool:
+    """Say whether `value` reads from `path` by its name, as anndata's own lazy arrays do."""
+    value, places = getattr(value, "group", value), []
+    if isinstance(value, Mapping) and not isinstance(value, h5py.Group):
+        return any(follows(each, path) for each in value.values())
+    if hasattr(value, "__dask_graph__"):
+        import cloudpickle
+
+        class Finder(cloudpickle.Pickler):  # pickling is the one walk through every kind of task
+            def persistent_id(self, part: Any) -> Any:
+                if isinstance(part, LocalStore | Path):
+                    places.append(part.root if isinstance(part, LocalStore) else part)
+                return 0 if isinstance(part, Store | Path | np.ndarray | h5py.HLObject) else None
+
+        with suppress(Exception), Path(os.devnull).open("wb") as nowhere:
+            Finder(nowhere).dump(value)
+    elif isinstance(getattr(value, "store", None), LocalStore):
+        places.append(value.store.root / value.path)
+    places, path = [place.resolve() for place in places], path.resolve()
+    return any(place.is_relative_to(path) or path.is_relative_to(place) for place in places)
 
 
 def _changed(what: object) -> InputError:

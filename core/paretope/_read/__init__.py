@@ -1,7 +1,6 @@
 """Opening the files that users bring."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -9,14 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
-from paretope._data.names import same_cells_and_genes
 from paretope._read import instruments
+from paretope._read.inputs import with_input
 from paretope._read.spatial_data import read_spatial_data
 from paretope._read.stores import MAX_AUTO_BYTES, Laziness, read_h5ad, read_zarr
 from paretope._read.tables import read_table
-from paretope._store.files import backup_of
-from paretope._store.origin import read_origin, table_path
-from paretope._store.writing import PathLike, is_url
+from paretope._store.files import PathLike, backup_of, is_url
 from paretope.errors import InputError, ParetopeError
 from paretope.toolkit.text import TABLE_SUFFIXES
 
@@ -77,7 +74,7 @@ def read(
     }
     for expected, (applies, reader) in formats.items():
         if applies:
-            return _with_expression(_attempt(file, expected, reader))
+            return with_input(_attempt(file, expected, reader), file)
     raise InputError(f"{file} has an unknown format. Expected {_FORMATS}.")
 
 
@@ -91,22 +88,6 @@ def _attempt(path: PathLike, expected: str, reader: Callable[[], AnnData]) -> An
             f"{path} cannot be read as {expected}. It may be truncated or of another format. "
             f"({type(error).__name__}: {error})"
         ) from error
-
-
-def _with_expression(adata: AnnData) -> AnnData:
-    """Give results that were written without their matrices those of the input, still on disk."""
-    origin = read_origin(adata)
-    # An address in a file from someone else is not followed.
-    if adata.X is not None or "expression" not in origin or is_url(origin["expression"]):
-        return adata
-    path = table_path(adata, Path(origin["expression"]))
-    with suppress(InputError):
-        opener = read_zarr if path.is_dir() else read_h5ad
-        source = _attempt(path, "the input", lambda: opener(path, True))
-        if same_cells_and_genes(source, adata):
-            adata.X = source.X
-            adata.layers.update({name: each for name, each in source.layers.items() if name})
-    return adata
 
 
 def _read_embedding(path: Path, lazy: Laziness) -> AnnData:

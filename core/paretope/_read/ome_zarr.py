@@ -6,7 +6,7 @@ import numpy as np
 import zarr
 
 from paretope._data.images import Image
-from paretope._store.writing import PathLike, is_url
+from paretope._store.files import PathLike, is_url
 from paretope.errors import InputError, import_extra
 
 

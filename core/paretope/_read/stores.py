@@ -12,7 +12,7 @@ from anndata import AnnData
 
 from paretope._data import names, scratch
 from paretope._data.held import held, open_h5
-from paretope._store.writing import quiet_zarr
+from paretope._store.files import quiet_zarr
 from paretope.toolkit.quiet import quietly
 
 Laziness = bool | Literal["auto"]

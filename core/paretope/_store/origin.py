@@ -7,6 +7,7 @@ from typing import Any
 from anndata import AnnData
 
 from paretope._store.entries import read_entry, to_record, write_entry
+from paretope.errors import InputError
 
 KEY = "paretope_origin"
 
@@ -20,6 +21,17 @@ def table_path(adata: AnnData, store: Path) -> Path:
     """Return where `adata` lies in a store: at its table, if that is a SpatialData store."""
     table = read_origin(adata).get("table")
     return store / "tables" / table if table is not None and (store / "tables").is_dir() else store
+
+
+def require_found(adata: AnnData, layer: str | None) -> None:
+    """Say why `X` or a layer is absent, if it was left in an input that `read` could not use."""
+    absent = adata.X is None if layer is None else layer not in adata.layers
+    name = "X" if layer is None else f"layers/{layer}"
+    if absent and (facts := read_origin(adata).get("left_out", {}).get(name)):
+        raise InputError(
+            f"This step needs {name}, which was left out of these results. It was in "
+            f"{facts['path']}{facts.get('missing', ', where paretope.read looks for it')}."
+        )
 
 
 def write_origin(adata: AnnData, **facts: Any) -> None:

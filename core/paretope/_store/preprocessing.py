@@ -16,7 +16,7 @@ from paretope._data.matrix import Matrix
 from paretope._data.source import Source
 from paretope._data.survey import Survey, Values
 from paretope._store.entries import read_entry, unpack_table
-from paretope._store.origin import read_origin
+from paretope._store.origin import read_origin, require_found
 from paretope._types import Array
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context
@@ -64,13 +64,12 @@ def kept_cells(adata: AnnData) -> Array:
 
 def read_matrix(adata: AnnData, layer: str | None) -> Matrix:
     """Return `X` or a layer."""
+    require_found(adata, layer)
     if layer is not None and layer not in adata.layers:
         raise unknown("layer", layer, filter(None, adata.layers))
     source = adata.X if layer is None else adata.layers[layer]
     if source is None or 0 in source.shape:
-        place = read_origin(adata).get("expression")
-        hint = f" It was in {place}: open that, and set adata.X to its X." if place else ""
-        raise InputError(f"This step needs expression, and the AnnData's X is empty.{hint}")
+        raise InputError("This step needs expression, and the AnnData's X is empty.")
     return Matrix.of(source)
 
 

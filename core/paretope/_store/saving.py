@@ -1,23 +1,15 @@
-"""Adding results to the store that the cells came from.
-
-The changes are made in a twin of the store, whose other files are hard links, and the two are then
-swapped. So `X` is neither copied nor opened, and no reader sees half a change.
-"""
+"""Adding results to the store that the cells came from."""
 
 import json
-import os
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
-import zarr
 from anndata import AnnData
 
-from paretope._data.held import METADATA
+from paretope._data.held import follows
+from paretope._data.links import outermost
 from paretope._data.names import same_cells_and_genes
 from paretope._read import read
 from paretope._store import origin, preprocessing
@@ -28,12 +20,20 @@ from paretope._store.entries import (
     SUPPORT,
     is_entry,
     require_free,
-    require_plain_key,
 )
-from paretope._store.files import backup_of, locked, replacing
+from paretope._store.files import (
+    PathLike,
+    backup_of,
+    local_path,
+    locked,
+    quiet_zarr,
+    require_permission,
+)
 from paretope._store.fits import fit_id, get_fit, projections_of
+from paretope._store.naming import require_column_name, require_name
 from paretope._store.space import Space
-from paretope._store.writing import PathLike, local_path, put, quiet_zarr
+from paretope._store.twin import Twin, require_possible
+from paretope._store.writing import put
 from paretope.errors import InputError, unknown
 
 Place = tuple[str, str]  # such as ("obsm", "X_pca")
@@ -49,15 +49,13 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
     if not (path.exists() or backup_of(path).exists()):
         raise InputError(f"{path} does not exist. paretope.write makes a new store.")
     for name in columns:
-        require_plain_key(name)
         if name not in adata.obs:
             raise unknown("obs column", name, adata.obs.columns)
-    root = path
-    while any((root.parent / name).exists() for name in (".zgroup", "zarr.json")):
-        root = root.parent  # its consolidated metadata lists this table too
-    with locked(root), replacing(root) as twin, quiet_zarr():
-        path = origin.table_path(adata, path)
-        if not can_save(path) or (path / "tables").is_dir():
+    root = outermost(path)  # its consolidated metadata lists this table too
+    require_permission(root)
+    with locked(root), quiet_zarr():
+        path, twin = origin.table_path(adata, path), Twin(root)
+        if not _has_cells(path):
             raise InputError(
                 f"{path} is not the zarr store or h5ad file of these cells. Use paretope.write."
             )
@@ -68,21 +66,49 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
                 "Use paretope.write with a new path."
             )
         changed, dropped = _changes(adata, stored)
-        with _opened(root, twin, path.relative_to(root)) as group:
+        changed += [("obs", name) for name in columns]
+        _require_names(stored, changed, path, in_spatial_data=path.parent == root / "tables")
+        del stored  # closes an h5ad file, which Windows could not replace otherwise
+        with twin.opened(path, [*changed, *dropped]) as group:
             for part, name in dropped:
                 del group[part][name]
-            for place in [*changed, *(("obs", name) for name in columns)]:
+            for place in changed:
                 _put(group, adata, place)
+        # anndata's own lazy arrays remember how the files that have just gone were laid out.
+        if gone := [
+            (p, n) for p, n in changed if p != "uns" and follows(getattr(adata, p)[n], path)
+        ]:
+            stored = read(path, lazy=True)
+            for part, name in gone:
+                getattr(adata, part)[name] = getattr(stored, part)[name]
 
 
 def can_save(path: PathLike) -> bool:
-    """Say whether `path` is something that `save` can add results to."""
-    path = Path(path).expanduser()
-    return (
-        (path.suffix == ".h5ad" and path.is_file())
-        or any(path.glob("obs"))
-        or any(path.glob("tables/*/obs"))
-    )
+    """Say whether `path` is something that `save` can add results to, and may change."""
+    try:
+        path = local_path(path).resolve()
+        tables = [each for each in (path, *path.glob("tables/*")) if _has_cells(each)]
+        for table in tables:
+            require_possible(outermost(path), table)
+    except InputError:
+        return False
+    return bool(tables)
+
+
+def _has_cells(path: Path) -> bool:
+    return (path.suffix == ".h5ad" and path.is_file()) or (path / "obs").is_dir()
+
+
+def _require_names(stored: AnnData, places: list[Place], path: Path, in_spatial_data: bool) -> None:
+    """Refuse names that would damage the store."""
+    links = stored.uns.get("spatialdata_attrs", {})
+    for part, name in places:
+        if part == "obs" and name in (links.get("region_key"), links.get("instance_key")):
+            require_column_name(stored, name)
+        if not _holds(stored, (part, name)):
+            beside = [*getattr(stored, part), *(new for each, new in places if each == part)]
+            beside += [stored.obs.index.name or "_index"] * (part == "obs")
+            require_name(name, beside if path.is_dir() else (), spatial_data=in_spatial_data)
 
 
 def _changes(adata: AnnData, stored: AnnData) -> tuple[list[Place], list[Place]]:
@@ -149,39 +175,6 @@ def _clash(rep: str) -> InputError:
 
 def _holds(adata: AnnData, place: Place) -> bool:
     return place[1] in getattr(adata, place[0])
-
-
-@contextmanager
-def _opened(root: Path, twin: Path, within: Path) -> Iterator[Any]:
-    """Make the twin, and yield its AnnData group."""
-    if root.is_file():
-        with h5py.File(shutil.copy2(root, twin), "r+") as file:
-            yield file
-        return
-    shutil.copytree(root, twin, symlinks=True, copy_function=_link)
-    yield zarr.open_group(twin / within, mode="r+", use_consolidated=False)
-    for folder in (twin / each for each in (within, *within.parents)):
-        # A stale list of the elements would hide the additions.
-        listed = zarr.open_group(folder, mode="r").metadata.consolidated_metadata is not None
-        old_listing = folder / "zmetadata"  # its name in SpatialData's first format
-        if listed or old_listing.exists():
-            zarr.consolidate_metadata(folder)
-        if old_listing.exists():
-            (shutil.copy if listed else shutil.move)(folder / ".zmetadata", old_listing)
-
-
-def _link(source: str, target: str) -> None:
-    # Chunks are only ever deleted or made anew, but metadata may be rewritten in place.
-    if Path(source).name in METADATA:
-        shutil.copy2(source, target)
-        return
-    try:
-        os.link(source, target)
-    except OSError as error:
-        raise InputError(
-            f"Saving in place needs hard links, and {source} cannot have one ({error.strerror}). "
-            "Use paretope.write with input_path."
-        ) from error
 
 
 def _put(group: Any, adata: AnnData, place: Place) -> None:

@@ -1,15 +1,16 @@
 """Writing whole stores, and single elements of any size."""
 
+import io
 import os
+import re
 import shutil
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import zarr
@@ -17,16 +18,26 @@ from anndata import AnnData
 
 from paretope._data import names
 from paretope._data.blocks import Blocks
+from paretope._data.held import METADATA, follows, require_unchanged
 from paretope._data.source import Source, is_dask
-from paretope._store.files import locked, replacing
-from paretope._store.origin import write_origin
+from paretope._read.inputs import matrices, without_input
+from paretope._store.entries import read_entry
+from paretope._store.files import (
+    PathLike,
+    local_path,
+    locked,
+    quiet_zarr,
+    replacing,
+    require_permission,
+)
+from paretope._store.naming import storable, used_by_results
 from paretope.errors import InputError
-
-PathLike = str | os.PathLike[str]
 
 _CHUNK_BYTES = 1 << 22
 _CHUNKS_AT_ONCE = 8
 _NAMES_A_CHUNK = 1 << 18
+_CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
+_PARTS = {"X", "layers", "obs", "obsm", "obsp", "raw", "uns", "var", "varm", "varp"}
 
 
 def write(
@@ -35,64 +46,153 @@ def write(
     """Save `adata` as a zarr store or, for a path that ends in `.h5ad`, as an h5ad file.
 
     Unlike `adata.write_zarr`, this keeps an earlier result whole until the new one is complete.
-    With `input_path`, the expression matrices and graphs are left out; `read` finds the matrices
-    there again.
+
+    Args:
+        adata: The cells and their results. A name that the store cannot hold, such as a column
+            that differs from another only in case, is written with a suffix, and a note says so.
+        path: Where to write.
+        overwrite: Replace an AnnData store there. Its permissions and foreign files in it stay.
+        input_path: Leave out `X`, and each layer, graph and `raw`, that this store holds with the
+            same content. `read` finds them there again, as long as they stay the same.
     """
     path = local_path(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Pass overwrite=True to replace it.")
-    if path.is_dir() and not (path / "obs").is_dir():
-        raise InputError(f"{path} is a folder that is not an AnnData store, so it is not replaced.")
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist.")
+    require_writable(path)
+    for key in ("", *adata.uns):
+        read_entry(adata, key)  # loads the tables and entries that anndata's `read_lazy` left
+    if path.exists() and follows({**matrices(adata), "": adata.obsm}, path):
+        raise InputError(
+            f"This AnnData reads its matrices from {path}, and would get other values once that "
+            "is replaced. Write to another path, or open it with paretope.read(path, lazy=True)."
+        )
     if input_path is not None:
-        adata = _without_expression(adata, input_path, path)
-    with locked(path), replacing(path) as scratch, quiet_zarr():
-        if path.suffix == ".h5ad":
-            with ad.settings.override(allow_write_nullable_strings=True):  # for compact names
-                adata.write_h5ad(scratch)
+        adata = without_input(adata, input_path, path)
+    adata.strings_to_categoricals()
+    in_zarr, is_used = path.suffix != ".h5ad", used_by_results(adata)
+    with locked(path), replacing(path, folder=in_zarr) as scratch, quiet_zarr():
+        if in_zarr:
+            version = getattr(ad.settings, "zarr_write_format", 3)
+            put(zarr.open_group(scratch, mode="w-", zarr_format=version), "/", adata, is_used)
+            _keep_foreign_files(path, scratch)
+            zarr.consolidate_metadata(scratch)
             return
-        adata.strings_to_categoricals()
-        version = getattr(ad.settings, "zarr_write_format", 3)
-        put(zarr.open_group(scratch, mode="w", zarr_format=version), "/", adata)
-        zarr.consolidate_metadata(scratch)
+        with open_to_write(scratch, "w") as file:
+            put(file, "/", adata, is_used)
+            if adata.raw is None:
+                file.pop("raw", None)  # older anndata cannot read the mark that stands for it
 
 
-def is_url(path: PathLike) -> bool:
-    """Say whether `path` is for fsspec."""
-    return isinstance(path, str) and "://" in path
+def require_writable(path: PathLike) -> None:
+    """Raise an `InputError` if `write` could not make a store at `path`, or replace what is there.
+
+    Folders on the way to it need not exist yet.
+    """
+    path = local_path(path)
+    if path.exists() and not _is_anndata(path):
+        raise InputError(f"{path} is not an AnnData store, so it is not replaced.")
+    require_permission(path)
 
 
-def local_path(path: PathLike) -> Path:
-    """Return a path to write to."""
-    if is_url(path):
-        raise InputError("A remote store is only read. Write the results to a local path.")
-    return Path(path).expanduser()
+def _is_anndata(path: Path) -> bool:
+    if path.suffix != ".h5ad":
+        return all(_is_node(part) for part in (path, path / "obs", path / "var"))
+    if not path.is_file():
+        return False
+    try:
+        with h5py.File(path) as file:
+            return "obs" in file
+    except OSError:  # a write that was cut short may be repeated
+        with path.open("rb") as file:
+            return b"\x89HDF".startswith(file.read(4))
+
+
+def _is_node(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def _keep_foreign_files(old: Path, new: Path, top: bool = True) -> None:
+    """Carry over whatever lies in a store and is no part of its AnnData, such as a README."""
+    for entry in list(os.scandir(old)) if old.is_dir() else ():
+        inner = not top and (_CHUNK.fullmatch(entry.name) or _is_node(Path(entry)))
+        if inner or (top and entry.name in _PARTS):
+            if entry.is_dir(follow_symlinks=False):
+                _keep_foreign_files(Path(entry), new / entry.name, top=False)
+        elif entry.name not in METADATA:
+            new.mkdir(parents=True, exist_ok=True)
+            if entry.is_dir(follow_symlinks=False):
+                shutil.copytree(entry, new / entry.name, symlinks=True, dirs_exist_ok=True)
+            else:
+                shutil.copy2(entry, new / entry.name, follow_symlinks=False)
+
+
+class _Unfailing(io.FileIO):
+    """A file that keeps its first error to itself, since HDF5 crashes after a failed write."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any, /) -> int:
+        left = whole = memoryview(content).cast("B")
+        with self._noting():
+            while left and self.error is None:
+                left = left[super().write(left) :]
+        return len(whole)
+
+    def readinto(self, buffer: Any, /) -> int:
+        whole = memoryview(buffer).cast("B")
+        n_read = super().readinto(whole) or 0
+        whole[n_read:] = bytes(
+            len(whole) - n_read
+        )  # HDF5 takes the rest for written, and trusts it
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._noting():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = self.error or error.with_traceback(None)
 
 
 @contextmanager
-def quiet_zarr() -> Iterator[None]:
-    """Keep anndata and zarr from announcing their next defaults, and files that are not theirs."""
-    with warnings.catch_warnings():
-        notices = ".*(Consolidated metadata|shard|zarr v2|not recognized as a component).*"
-        warnings.filterwarnings("ignore", message=notices)
-        yield
+def open_to_write(path: Path, mode: str) -> Iterator[h5py.File]:
+    """Open an HDF5 file, so that a full disk is an `OSError`."""
+    with _Unfailing(path, "r+") as raw:
+        try:
+            with h5py.File(raw, mode) as file:
+                yield file
+        finally:
+            if raw.error is not None:
+                raise raw.error
 
 
-def put(group: Any, name: str, element: Any) -> None:
+def put(
+    group: Any, name: str, element: Any, is_used: Callable[[str], bool] = lambda name: False
+) -> None:
     """Write one element as anndata does, but never hold a whole on-disk array in memory."""
+    in_zarr = isinstance(group, zarr.Group)
 
     def step(write: Any, store: Any, key: str, value: Any, **options: Any) -> None:
-        if isinstance(store, zarr.Group) and "uns" in (key.strip("/"), store.basename):
+        require_unchanged(value)
+        value = storable(value, key.strip("/"), in_zarr, is_used)
+        if in_zarr and "uns" in (key.strip("/"), store.basename):
             _put_many(store, key.strip("/"), value)
-        elif isinstance(store, zarr.Group) and _is_on_disk(value):
+        elif in_zarr and _is_on_disk(value):
             _put_rows(store, key, Source.of(value))
-        elif isinstance(store, zarr.Group) and _is_compact_text(value):
+        elif in_zarr and _is_compact_text(value):
             _put_names(store, key, value)
         else:
             write(store, key, value, dataset_kwargs=options["dataset_kwargs"])
 
-    ad.experimental.write_dispatched(group, name, element, step)
+    with ad.settings.override(allow_write_nullable_strings=True):
+        ad.experimental.write_dispatched(group, name, element, step)
 
 
 def _is_on_disk(value: Any) -> bool:
@@ -140,17 +240,3 @@ def _put_names(group: zarr.Group, key: str, text: Any) -> None:
 def _new_array(group: zarr.Group, key: str, encoding: str, **layout: Any) -> zarr.Array:
     attributes = {"encoding-type": encoding, "encoding-version": "0.2.0"}
     return group.create_array(key, attributes=attributes, overwrite=True, **layout)
-
-
-def _without_expression(adata: AnnData, input_path: PathLike, path: Path) -> AnnData:
-    if is_url(input_path):  # a password or token must not travel with the results
-        url = urlsplit(str(input_path))
-        place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-    elif (resolved := Path(input_path).expanduser().resolve()).is_relative_to(path.resolve()):
-        raise InputError(f"Writing {path} without its expression would lose it. Use paretope.save.")
-    else:
-        place = str(resolved)
-    parts = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm")}
-    light = names.assembled(adata.obs, var=adata.var, **parts)
-    write_origin(light, expression=place)
-    return light

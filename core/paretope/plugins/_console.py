@@ -5,9 +5,10 @@ import threading
 import time
 from typing import Any
 
-from numba.core import event
+from numba.core import config, event
 
 from paretope.plugins._hooks import Task, hookimpl, hooks
+from paretope.toolkit.jit import PASSING_CACHE
 
 _BAR_DELAY = 1.0  # seconds; quicker tasks show nothing
 
@@ -58,8 +59,11 @@ class CompileNotice(event.Listener):
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if not self.said and module.startswith("paretope"):
             self.said = True
+            then = "the result is kept"
+            if PASSING_CACHE in config.CACHE_DIR:
+                then = "every time, unless NUMBA_CACHE_DIR names a folder that you can write to"
             hooks.hook.paretope_note(
-                text="Compiling on first use. This takes up to 30 seconds, and the result is kept."
+                text=f"Compiling on first use. This takes up to 30 seconds, and {then}."
             )
 
     def on_end(self, compilation: Any) -> None:

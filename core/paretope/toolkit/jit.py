@@ -1,6 +1,10 @@
 """The decorator for cached numba kernels."""
 
+import atexit
 import hashlib
+import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,6 +12,9 @@ from typing import Any, TypeVar
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+PASSING_CACHE = "paretope-numba-"
+"""How the cache folder's name starts where it lasts only as long as the process."""
 
 _SHARED_SOURCES = ("jit.py", "lanes.py", "usage_kernels.py")
 _DIGEST = hashlib.sha256(
@@ -33,6 +40,13 @@ def _compile(function: Function, **options: bool) -> Function:
     # numba watches only a function's own file. Its cache is named after the function, so this
     # suffix retires every cached caller when the toolkit's kernels change.
     function.__qualname__ += f"_{_DIGEST}"
-    return numba.njit(
-        cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
-    )(function)
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    try:
+        return jit(function)
+    except RuntimeError:
+        # Neither the install nor the home folder can be written to. The setting is numba's own,
+        # since scanpy and decoupler would not import without it either.
+        os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix=PASSING_CACHE)
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        numba.core.config.reload_config()
+        return jit(function)

@@ -129,8 +129,11 @@ def sample_codes(
         return None
     if sample_key != ASK:
         return pd.factorize(subject.column(sample_key))[0]
+    named_first = sorted(subject.obs, key=lambda name: not SAMPLE_COLUMN.search(str(name)))
     coded = {
-        name: pd.factorize(each) for name, each in subject.obs.items() if each.dtype.kind != "f"
+        name: pd.factorize(subject.obs[name])
+        for name in named_first
+        if _may_be_labels(subject.obs[name])
     }
     groupings = {
         name: each for name, each in coded.items() if 2 < len(each[1]) <= len(subject.obs) / 3
@@ -151,6 +154,13 @@ def sample_codes(
             f"Cells were tested as independent. If {other!r} holds samples, pass it as sample_key."
         )
     return None
+
+
+def _may_be_labels(column: pd.Series) -> bool:
+    """Tell ids that became floats, as one missing value makes them, from measurements."""
+    if column.dtype.kind != "f" or SAMPLE_COLUMN.search(str(column.name)):
+        return True
+    return all(part.nunique() <= _MAX_LEVELS for part in (column.iloc[: 10 * _MAX_LEVELS], column))
 
 
 def _nested(codes: Array, groups: Array) -> bool:

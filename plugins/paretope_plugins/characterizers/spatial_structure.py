@@ -9,7 +9,7 @@ from anndata import AnnData
 from pydantic import Field
 from scipy import sparse
 
-from paretope.errors import InputError, install_command
+from paretope.errors import InputError, PluginError, install_command
 from paretope.plugins import Characterizer, Context, Findings, ObsColumn, Projection, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.profiles import tidy
@@ -63,6 +63,10 @@ def _moran(points: Array, values: Array, n: int) -> tuple[sparse.csr_array, dict
     with quietly():  # squidpy's imports warn of their docstrings
         import squidpy
 
+        if not hasattr(squidpy.gr, "spatial_neighbors_knn"):
+            raise PluginError(
+                f"This squidpy is too old. Upgrade it with: {install_command('spatial')}"
+            )
         section = AnnData(shape=(len(points), 0), obsm={"spatial": points, "values": values})
         squidpy.gr.spatial_neighbors_knn(section, n_neighs=n)
         found = squidpy.gr.spatial_autocorr(

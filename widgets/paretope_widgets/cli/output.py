@@ -1,7 +1,10 @@
 """The output folder: `result.zarr`, `tables/`, `report.html` and perhaps `tissue.zarr`."""
 
+import os
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,7 +13,8 @@ from anndata import AnnData
 from scipy import sparse
 
 import paretope as pt
-from paretope.errors import InputError
+from paretope.errors import InputError, ParetopeError
+from paretope_widgets.cli.steps import Steps
 from paretope_widgets.cli.tables import tables, write_csv
 from paretope_widgets.page import report
 
@@ -20,7 +24,7 @@ _LISTING = ".written"  # the tables of the last run; no other file is ever remov
 
 
 def require_writable(out: Path, sources: list[str], overwrite: bool) -> None:
-    """Refuse, before any work, a folder where writing would lose something."""
+    """Refuse, before any work, a folder where writing would fail or lose something."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give -o a folder.")
     taken = [name for name in (_RESULT, _REPORT, _TABLES, TISSUE) if (out / name).exists()]
@@ -38,32 +42,59 @@ def require_writable(out: Path, sources: list[str], overwrite: bool) -> None:
         raise InputError(
             f"{out} already holds {', '.join(taken)}. Choose another folder, or pass --overwrite."
         )
+    for name in (_RESULT, TISSUE):
+        pt.require_writable(out / name)
+    if (out / _REPORT).is_dir() or (out / _TABLES).is_file():
+        raise InputError(f"{out} holds another {_REPORT} or {_TABLES}. Choose another folder.")
+    if (out / _TABLES).exists() and not os.access(out / _TABLES, os.W_OK):
+        raise InputError(f"{out / _TABLES} is read-only. Choose another folder.")
 
 
-def write_results(adata: AnnData, tissue: AnnData | None, options: Namespace, title: str) -> None:
-    """Write everything to scratch paths first, so that a failure leaves earlier results whole."""
+def write_results(
+    adata: AnnData, tissue: AnnData | None, options: Namespace, title: str, steps: Steps
+) -> bool:
+    """Write all that can be written, and say whether that includes the report.
+
+    The files go to scratch paths first. So a kill, or a disk too full for the new store, leaves
+    earlier results whole.
+    """
     out, folder = options.out, options.out / _TABLES
     folder.mkdir(parents=True, exist_ok=True)
     listing = folder / _LISTING
+    written: set[Path] = set()
+
+    def write(path: Path, writer: Callable[[Path], object]) -> None:
+        with steps.attempt(path.name), ExitStack() as move:
+            writer(move.enter_context(pt.replacing(path)))
+            moves.enter_context(move.pop_all())
+            written.add(path)
+
     with pt.locked(out / _RESULT):
-        stale = set(listing.read_text().split()) if listing.exists() else set()
+        listed = listing.read_text().split() if listing.exists() else []
+        earlier = {out / _REPORT, *(path for path in folder.iterdir() if path.name in listed)}
         with ExitStack() as moves:
-            written = []
-            for name, parts in tables(adata, tissue):
-                written.append(f"{quote(name, safe='')}.csv")
-                write_csv(parts, moves.enter_context(pt.replacing(folder / written[-1])))
-            moves.enter_context(pt.replacing(listing)).write_text("\n".join(written))
-            page = moves.enter_context(pt.replacing(out / _REPORT))
-            report(adata, page, tissue=tissue, title=title)
+            with steps.attempt("the remaining tables"):
+                for name, parts in tables(adata, tissue):
+                    write(folder / f"{quote(name, safe='')}.csv", partial(write_csv, parts))
+            text = "\n".join(sorted(path.name for path in written))
+            write(listing, lambda path: path.write_text(text))
+            write(out / _REPORT, partial(report, adata, tissue=tissue, title=title))
+            with steps.attempt(_RESULT):
+                _write_store(adata, out / _RESULT, options.input)
+                written.add(out / _RESULT)
+            if out / _RESULT not in written and (out / _RESULT).exists():
+                # New tables beside the earlier store would pass for its own.
+                raise ParetopeError(f"{out} keeps its earlier results, as they were.")
             if tissue is not None:
-                _write_store(tissue, out / TISSUE, options.spatial)
-            _write_store(adata, out / _RESULT, options.input)
-        for path in folder.iterdir():
-            if path.name in stale.difference(written):
-                path.unlink()
+                with steps.attempt(TISSUE):
+                    _write_store(tissue, out / TISSUE, options.spatial)
+        for path in earlier - written:
+            path.unlink(missing_ok=True)
+    return out / _REPORT in written
 
 
 def _write_store(adata: AnnData, path: Path, source: str) -> None:
     """Expression that was left on disk is not copied."""
-    in_memory = adata.X is None or isinstance(adata.X, np.ndarray) or sparse.issparse(adata.X)
+    given = [each for each in (adata.X, *adata.layers.values()) if each is not None]
+    in_memory = all(isinstance(each, np.ndarray) or sparse.issparse(each) for each in given)
     pt.write(adata, path, overwrite=True, input_path=None if in_memory else source)

@@ -1,7 +1,7 @@
 """`paretope run`."""
 
 from argparse import Namespace
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from paretope.plugins import Characterizer, Coreset, Criterion, Initializer, Map
 from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets.cli.output import require_writable, write_results
 from paretope_widgets.cli.settings import Settings
+from paretope_widgets.cli.steps import Steps
 from paretope_widgets.defaults import has_genes, usual_characterizers
 from paretope_widgets.plots.findings import feature_labels
 
@@ -26,16 +27,19 @@ def main(options: Namespace) -> None:
     sources = [each for each in (options.input, options.spatial) if each is not None]
     require_writable(options.out, sources, options.overwrite)
     if options.in_place and not pt.can_save(options.input):
-        raise InputError("--in-place needs a local zarr store or h5ad file as the input.")
+        raise InputError(
+            "--in-place needs a local h5ad file, or a zarr store on a disk with hard links. It and "
+            "its folder must be writable, and its parts must not be links to another store."
+        )
+    steps = Steps()
     with _client(options.scheduler):
         lazy: Any = options.lazy or options.scheduler is not None or "auto"
         reading = {name: getattr(options, name) for name in _READING}
         adata = pt.read(options.input, lazy=lazy, **reading)
         tissue = None if options.spatial is None else pt.read(options.spatial, lazy=lazy)
         name = Path(options.input.partition("?")[0]).name  # an address may end in a token
-        analyse(adata, tissue, options, f"Archetypes of {name}")
-        if options.in_place:
-            pt.save(adata, options.input)
+        analyse(adata, tissue, options, f"Archetypes of {name}", steps)
+    steps.require_all_done()
 
 
 def _client(address: str | None) -> AbstractContextManager[Any]:
@@ -48,7 +52,9 @@ def _client(address: str | None) -> AbstractContextManager[Any]:
         raise InputError(f"No dask scheduler answers at {address}: {error}") from error
 
 
-def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: str) -> pt.Fit:
+def analyse(
+    adata: AnnData, tissue: AnnData | None, options: Namespace, title: str, steps: Steps
+) -> pt.Fit:
     """Run the verbs, write the results, and print a summary."""
     _check_options(adata, tissue, options)
 
@@ -74,8 +80,11 @@ def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: s
         "net": options.gene_sets,
         "section_key": options.section_key,
     }
-    names = _characterizers(adata, options)
-    characterizers = [settings.create(Characterizer, name, **shared) for name in names]
+    asked = _asked_for(options)
+    characterizers = {
+        name: settings.create(Characterizer, name, **shared)
+        for name in dict.fromkeys([*usual_characterizers(adata, options.layer), *asked])
+    }
     mapper = None if tissue is None else settings.create(Mapper, options.mapper)
     spatial = find_spec("squidpy") and (tissue is not None or pt.has_tissue(adata))
     structure = settings.create(Characterizer, "spatial_structure", **shared) if spatial else None
@@ -91,45 +100,58 @@ def analyse(adata: AnnData, tissue: AnnData | None, options: Namespace, title: s
         )
     k = options.n_archetypes
     if criteria:
-        choice = pt.select(adata, criteria=criteria, **recipe)
-        print(choice.reason)
-        k = choice.recommended if selecting else k
+        with nullcontext() if selecting else steps.attempt("comparing numbers of archetypes"):
+            choice = pt.select(adata, criteria=criteria, **recipe)
+            k = choice.recommended if selecting else k
+            _say(choice.reason)
     fit = pt.fit(adata, k, sample_key=options.sample_key, **recipe)
-    print(fit.summary())
-    for each in characterizers:
-        pt.characterize(adata, each, random_state=options.seed)
-    if fit.unit == "rows" and "covariates" not in names:
+    with steps.attempt("the summary", asked=False):
+        _say(fit.summary())
+    for name, each in characterizers.items():
+        with steps.attempt(name, asked=name in asked):
+            pt.characterize(adata, each, random_state=options.seed)
+    if fit.unit == "rows" and "covariates" not in asked:
         # Each row of a table is an individual, unless --sample-key says otherwise.
-        _if_possible(adata, "covariates", sample_key=None)
-    if structure is not None and pt.has_tissue(adata):
-        _if_possible(adata, structure)
+        with steps.attempt("covariates", asked=False):
+            pt.characterize(adata, "covariates", sample_key=None)
+    if structure is not None and pt.has_tissue(adata) and "spatial_structure" not in asked:
+        with steps.attempt("spatial_structure", asked=False):
+            pt.characterize(adata, structure)
+    mapped = None
     if tissue is not None and mapper is not None:
         key = f"{fit.key}_{options.mapper.rpartition(':')[2]}"
-        pt.project(adata, tissue, mapper, key_added=key, random_state=options.seed)
-        if structure is not None:
-            _if_possible(tissue, structure, key=key)
-    write_results(adata, tissue, options, title)
-    _print_archetypes(adata, fit)
-    print(f"The report is {options.out / 'report.html'}")
+        with steps.attempt("mapping the tissue"):
+            pt.project(adata, tissue, mapper, key_added=key, random_state=options.seed)
+            mapped = tissue
+        if mapped is not None and structure is not None:
+            with steps.attempt("spatial_structure of the tissue", asked=False):
+                pt.characterize(mapped, structure, key=key)
+    try:
+        has_report = write_results(adata, mapped, options, title, steps)
+    finally:
+        if options.in_place:
+            with steps.attempt("saving in place"):
+                pt.save(adata, options.input)
+    with steps.attempt("the list of archetypes", asked=False):
+        _print_archetypes(adata, fit)
+    if has_report:
+        _say(f"The report is {options.out / 'report.html'}")
     return fit
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # the reader of a pipe may have left
+        print(text)
 
 
 def _print_archetypes(adata: AnnData, fit: pt.Fit) -> None:
     if fit.unit == "rows":
         for name, rows in fit.nearest().groupby("archetype", observed=True):
-            print(f"  Nearest to {name}: {', '.join(rows['name'])}")
+            _say(f"  Nearest to {name}: {', '.join(rows['name'])}")
     elif (profiles := pt.get_findings(adata).get("profiles")) is not None:
         top = profiles.top(6)
         for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
-            print(f"  {name}: {', '.join(labels)}")
-
-
-def _if_possible(adata: AnnData, plugin: str | Characterizer, **options: Any) -> None:
-    """Run a step that nobody asked for, whose refusal must not cost the other results."""
-    try:
-        pt.characterize(adata, plugin, **options)
-    except InputError as error:
-        print(f"Skipped: {error}")
+            _say(f"  {name}: {', '.join(labels)}")
 
 
 def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -> None:
@@ -149,13 +171,12 @@ def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -
         raise InputError(f"{sets} does not exist.")
 
 
-def _characterizers(adata: AnnData, options: Namespace) -> list[str]:
-    """List those that the data and the options call for, then those asked for by name."""
-    usual = usual_characterizers(adata, options.layer)
+def _asked_for(options: Namespace) -> list[str]:
+    """List the characterizers that the options call for, then those asked for by name."""
     implied = {
         "ulm": options.gene_sets,
         "ora": options.gene_sets,
         "covariates": options.sample_key,
         "conditions": options.condition,
     }
-    return list(dict.fromkeys([*usual, *filter(implied.get, implied), *options.characterize]))
+    return [*filter(implied.get, implied), *options.characterize]

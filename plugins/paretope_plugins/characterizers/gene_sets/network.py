@@ -6,27 +6,31 @@ import numpy as np
 import pandas as pd
 
 from paretope.errors import InputError, ParetopeError
+from paretope.plugins import hooks
 from paretope.toolkit.resources import named_columns, read_resource
 from paretope.toolkit.text import read_text
 
 _DOWNLOADS = ("hallmark", "progeny", "collectri", "dorothea")
 _COLUMNS = {
-    "source": ("geneset", "gene_set", "gs_name", "pathway", "term"),
+    "source": ("geneset", "gene_set", "gs_name", "pathway", "term", "tf"),
     "target": ("gene", "genesymbol", "gene_symbol", "symbol"),
 }
+_WEIGHTS = ("weight", "weights", "mor", "mode_of_regulation", "tfmode", "sign", "coefficient")
 
 
 def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
     """Return `source`, `target` and `weight`, with each edge once."""
     table = _table(net, organism).reset_index(drop=True)
     edges = named_columns(table, _COLUMNS, "A network")
-    given = [name for name in table.columns if str(name).strip().lower() == "weight"]
+    present = {str(name).strip().lower(): name for name in table.columns}
+    given = [present[name] for name in _WEIGHTS if name in present]
     if edges.empty:
         raise InputError("The network has no genes. In a GMT file, tabs separate the fields.")
     if not given:
+        _mention_numbers(table.loc[edges.index])
         return edges.drop_duplicates().assign(weight=1.0)
     text = table.loc[edges.index, given[0]].astype(str)
-    edges["weight"] = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    edges["weight"] = _numbers(text)
     if not (finite := np.isfinite(edges["weight"])).all():
         source, target, _ = edges[~finite].iloc[0]
         raise InputError(
@@ -37,6 +41,32 @@ def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
         source, target, _ = edges[repeated].iloc[0]
         raise InputError(f"The network gives {source} → {target} two different weights. Keep one.")
     return edges
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    text = column.astype(str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    return pd.to_numeric(text, errors="coerce").astype(float)
+
+
+def _mention_numbers(table: pd.DataFrame) -> None:
+    """Do not pass over what may be weights. Ignoring a sign would turn the scores round."""
+    known = {each for name, others in _COLUMNS.items() for each in (name, *others)}
+    for name, column in table.items():
+        label = str(name).strip().lower()
+        if not label or label in known or label.startswith("unnamed: "):  # row numbers
+            continue
+        numbers = _numbers(column.drop_duplicates())
+        if numbers.isna().sum() > max(len(numbers) // 2, 1) or numbers.isna().all():
+            continue
+        if (numbers < 0).any():
+            raise InputError(
+                f"The network's column {name!r} has negative numbers, and none is named 'weight'. "
+                "Rename it if it holds the weights, or else remove it."
+            )
+        hooks.hook.paretope_note(
+            text=f"Every gene of the network has weight 1. If {name!r} holds the weights, rename "
+            "it to 'weight'."
+        )
 
 
 def _table(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
