@@ -85,6 +85,17 @@ def test_files_as_users_save_them_give_one_result(name, text, tmp_path):
     pd.testing.assert_frame_equal(found, expected)
 
 
+def test_weights_under_another_name_are_used_or_mentioned(capsys):
+    def scores(**columns):
+        return pt.characterize(PROFILES, "ulm", net=NET.assign(**columns)).table["score"]
+
+    np.testing.assert_allclose(scores(MOR=-1, likelihood=1), -scores())
+    with pytest.raises(InputError, match="'direction' has negative numbers"):
+        scores(direction=-1)
+    scores(strength=2.5)
+    assert "If 'strength' holds the weights" in capsys.readouterr().err
+
+
 def test_sets_are_filtered_by_size_and_name():
     def sets(**filters):
         return set(pt.characterize(PROFILES, "ulm", net=NET, **filters).table["feature"])

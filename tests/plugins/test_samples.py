@@ -142,6 +142,14 @@ def test_a_nested_covariate_asks_for_the_sample_column(study, name, column):
     )
 
 
+@pytest.mark.parametrize("label", ["donor", "mouse"])
+def test_samples_numbered_with_floats_are_noticed(study, label):
+    numbers = pd.factorize(study.obs["donor"])[0] + 0.5
+    study.obs = study.obs[["condition"]].assign(**{label: np.r_[np.nan, numbers[1:]]})
+    with pytest.raises(InputError, match=f"sample_key='{label}'"):
+        pt.characterize(study, "covariates", columns="condition")
+
+
 @pytest.mark.parametrize("name", ["covariates", "quantile"])
 def test_missing_values_and_unused_categories_affect_nothing_else(study, name):
     def run():

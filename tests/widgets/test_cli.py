@@ -187,3 +187,60 @@ def test_spatial_maps_a_tissue_into_the_report_the_tables_and_a_store(run, tmp_p
     )
     assert len(pd.read_csv("out/tables/tissue_archetypes_simplex.csv")) == 300
     assert "Tissue, mapped by simplex" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def fail(*_, **__):
+    raise RuntimeError("broken")
+
+
+@pytest.mark.parametrize(
+    ("broken", "options", "status", "missing"),
+    [
+        ("paretope_plugins.characterizers.shape.Shape.characterize", "", 0, "tables/shape.csv"),
+        (
+            "paretope_plugins.characterizers.shape.Shape.characterize",
+            "--characterize shape",
+            1,
+            "tables/shape.csv",
+        ),
+        ("paretope_widgets.cli.output.report", "", 1, "report.html"),
+        ("paretope_widgets.cli.tables.Cells", "", 1, "tables/usage.csv"),
+        ("paretope.write", "--in-place", 1, "result.zarr"),
+        ("paretope.save", "--in-place", 1, None),
+    ],
+)
+def test_a_step_that_fails_is_reported_and_the_rest_is_written(
+    run, tmp_path, monkeypatch, capsys, broken, options, status, missing
+):
+    monkeypatch.setattr(broken, fail)
+    assert run("-k", "3", *options.split()) == status
+    assert "broken" in capsys.readouterr().err
+    for name in ("result.zarr", "report.html", "tables/usage.csv", "tables/shape.csv"):
+        assert (tmp_path / "out" / name).exists() == (name != missing)
+    assert bool(pt.get_keys(pt.read("cells.h5ad"))) == (missing == "result.zarr")
+
+
+def test_a_folder_that_cannot_take_the_results_is_refused_before_the_work(
+    run, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("paretope.read", fail)
+    assert main(["run", "cells.h5ad", "-o", "cells.h5ad/out"]) == 1
+    (tmp_path / "file").touch()
+    assert main(["run", "cells.h5ad", "-o", "file/out"]) == 1
+    assert "Nothing can be written" in capsys.readouterr().err
+    (tmp_path / "out/result.zarr/obs").mkdir(parents=True)
+    assert run("--overwrite") == 1
+    assert "not an AnnData store" in capsys.readouterr().err
+
+
+def test_a_console_without_a_character_and_columns_alike_but_for_case(
+    counts, run, monkeypatch, tmp_path
+):
+    counts.var_names = [f"β{name}" for name in counts.var_names]
+    counts.obs["type"], counts.obs["Type"] = 1, 2
+    counts.write_h5ad("cells.h5ad")
+    with (tmp_path / "log").open("w", encoding="ascii") as log, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", log)
+        assert run("-k", "3") == 0
+    assert "\\u03b2" in (tmp_path / "log").read_text()
+    assert pt.read("out/result.zarr").obs["Type_2"].iloc[0] == 2

@@ -10,7 +10,7 @@ import os
 import weakref
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import fsspec
@@ -25,6 +25,10 @@ from paretope._data.links import Links
 from paretope.errors import InputError
 
 METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata", "zmetadata"}
+_EMPTY_GROUP = {
+    2: {".zgroup": b'{"zarr_format": 2}'},
+    3: {"zarr.json": b'{"zarr_format": 3, "node_type": "group"}'},
+}
 _REMOTE_FACTS = ("size", "etag", "mtime", "created", "updated", "lastmodified", "last-modified")
 
 
@@ -59,7 +63,9 @@ def held(element: Any, address: str | None = None) -> Any:
     if isinstance(element, h5py.HLObject):
         weakref.finalize(element, id, _LINKS.get(element.id.fileno))  # keeps the link until then
     elif isinstance(element.store, LocalStore):
-        element = _open(_Held(element.store.root, element.path), element)
+        element = _open(
+            _Held(element.store.root, element.path, element.metadata.zarr_format), element
+        )
     elif address is not None:
         element = _open(_Watched(element.store, address, element), element)
     return element if hasattr(element, "shape") else sparse_dataset(element)
@@ -131,7 +137,7 @@ class _Held(Store):
     supports_writes = supports_deletes = False
     supports_listing = True
 
-    def __init__(self, root: Path, path: str) -> None:
+    def __init__(self, root: Path, path: str, version: int) -> None:
         super().__init__(read_only=True)
         self.root = root.resolve()
         files: list[str] = []
@@ -144,6 +150,10 @@ class _Held(Store):
                 now = entry.stat()
                 self._chunks[key] = len(files), now.st_size, now.st_mtime_ns, now.st_ino
                 files.append(os.path.realpath(entry) if entry.is_symlink() else entry.path)
+        for parent in PurePosixPath(path).parents:  # anndata finds a matrix again from the top
+            self._metadata |= {
+                str(parent / name): text for name, text in _EMPTY_GROUP[version].items()
+            }
         self._links = Links(files, self.root)
         self._folder = self._links.folder
         self.stamp = _digest((self._metadata, self._chunks))
@@ -248,14 +258,19 @@ def open_h5(path: Path) -> h5py.File:
     """Open an HDF5 file through a link, so that no handle is on the name that may be replaced."""
     links = Links([os.path.realpath(path)], path.resolve())
     file = h5py.File(f"{links.folder}/0" if links.folder else path)
-    if _was_rewritten(file):  # HDF5 would answer from what it remembers for the earlier handles
-        for handle in h5py.h5f.get_obj_ids(file.id):
-            while handle.valid:
-                h5py.h5i.dec_ref(handle)
-        return open_h5(path)
     _OPENED.setdefault(file.id.fileno, (path, _state_of(file)))
     weakref.finalize(file, id, _LINKS.setdefault(file.id.fileno, links))
     return file
+
+
+def close_rewritten() -> None:
+    """Close our files that have been rewritten. HDF5 would answer for them from its memory."""
+    kinds = h5py.h5f.OBJ_GROUP | h5py.h5f.OBJ_DATASET
+    for handle in h5py.h5f.get_obj_ids(types=kinds):
+        if handle.valid and _was_rewritten(node := h5py.HLObject(handle)):
+            for each in h5py.h5f.get_obj_ids(node.file.id):
+                while each.valid:
+                    h5py.h5i.dec_ref(each)
 
 
 def _was_rewritten(node: Any) -> bool:

@@ -11,7 +11,7 @@ import zarr
 from anndata import AnnData
 
 from paretope._data import names, scratch
-from paretope._data.held import held, open_h5
+from paretope._data.held import close_rewritten, held, open_h5
 from paretope._store.files import quiet_zarr
 from paretope.toolkit.quiet import quietly
 
@@ -22,6 +22,7 @@ MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
 
 def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
     """Open an h5ad file."""
+    close_rewritten()
     if lazy is not False and _stays(file := open_h5(path), lazy):
         return _lazy(file)
     with quietly():  # anndata warns of older layouts, and of repeated names

@@ -6,6 +6,7 @@ from typing import Any
 
 from anndata import AnnData
 
+from paretope._data.held import require_unchanged
 from paretope._store.entries import read_entry, to_record, write_entry
 from paretope.errors import InputError
 
@@ -24,10 +25,10 @@ def table_path(adata: AnnData, store: Path) -> Path:
 
 
 def require_found(adata: AnnData, layer: str | None) -> None:
-    """Say why `X` or a layer is absent, if it was left in an input that `read` could not use."""
-    absent = adata.X is None if layer is None else layer not in adata.layers
+    """Refuse `X` or a layer whose file has changed, before it was opened or since."""
+    require_unchanged(matrix := adata.X if layer is None else adata.layers.get(layer))
     name = "X" if layer is None else f"layers/{layer}"
-    if absent and (facts := read_origin(adata).get("left_out", {}).get(name)):
+    if matrix is None and (facts := read_origin(adata).get("left_out", {}).get(name)):
         raise InputError(
             f"This step needs {name}, which was left out of these results. It was in "
             f"{facts['path']}{facts.get('missing', ', where paretope.read looks for it')}."
