@@ -11,11 +11,18 @@ if TYPE_CHECKING:
     from paretope._read.ome_zarr import read_image
     from paretope._store.files import locked, replacing
     from paretope._store.fits import Fit, get_fit, get_placement
+    from paretope._store.lineage import outdated
     from paretope._store.naming import require_column_name
     from paretope._store.placements import Placement, get_columns, get_keys
-    from paretope._store.preprocessing import Preprocessing, get_preprocessing
     from paretope._store.saving import can_save, save
-    from paretope._store.tables import Selection, get_ellipsoids, get_findings, get_selection
+    from paretope._store.tables import (
+        Preprocessing,
+        Selection,
+        get_ellipsoids,
+        get_findings,
+        get_preprocessing,
+        get_selection,
+    )
     from paretope._store.tissue import Section, get_sections, has_tissue
     from paretope._store.writing import require_writable, write
     from paretope._verbs.benchmark import Benchmark, benchmark
@@ -61,6 +68,7 @@ __all__ = [
     "locked",
     "match",
     "niches",
+    "outdated",
     "plugins",
     "preprocess",
     "project",
@@ -96,9 +104,16 @@ _HOMES = {
     "_store.fits": ["Fit", "get_fit", "get_placement"],
     "_store.naming": ["require_column_name"],
     "_store.placements": ["Placement", "get_columns", "get_keys"],
-    "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
+    "_store.lineage": ["outdated"],
     "_store.saving": ["can_save", "save"],
-    "_store.tables": ["Selection", "get_ellipsoids", "get_findings", "get_selection"],
+    "_store.tables": [
+        "Preprocessing",
+        "Selection",
+        "get_preprocessing",
+        "get_ellipsoids",
+        "get_findings",
+        "get_selection",
+    ],
     "_store.tissue": ["Section", "get_sections", "has_tissue"],
     "_store.writing": ["require_writable", "write"],
     "_verbs.benchmark": ["Benchmark", "benchmark"],

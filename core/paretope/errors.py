@@ -21,6 +21,10 @@ class NoFitError(InputError):
     """The call needs archetypes, and none have been fitted."""
 
 
+class OutOfDateError(InputError):
+    """A stored result no longer rests on the data. The message names the call that renews it."""
+
+
 class PluginError(ParetopeError, RuntimeError):
     """A plugin is unavailable, failed, or broke its contract."""
 

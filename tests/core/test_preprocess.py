@@ -83,18 +83,20 @@ def test_every_form_of_matrix_gives_one_result(counts, form, tmp_path):
     assert len(pt.characterize(counts).table) == 600
 
 
-def test_a_users_embedding_is_kept_and_used_whole(counts):
+def test_a_users_embedding_is_kept_and_used_whole_when_it_is_named(counts):
+    expected = scores(counts.copy())[:, :2]
     counts.obsm["X_pca"] = own = np.random.default_rng(0).normal(size=(400, 6))
     pt.preprocess(counts)
     assert counts.obsm["X_pca"] is own
-    np.testing.assert_array_equal(pt.fit(counts, 3).embedding, own)
+    np.testing.assert_array_equal(pt.fit(counts, 3).embedding, expected)
+    np.testing.assert_array_equal(pt.fit(counts, 3, use_rep="X_pca").embedding, own)
 
 
 def test_a_users_pca_gets_the_number_of_dimensions(counts):
     adata = logged(counts)
     sc.pp.pca(adata)
     pt.preprocess(adata)
-    assert pt.fit(adata, 3).positions.shape == (3, 2)
+    assert pt.fit(adata, 3, use_rep="X_pca").positions.shape == (3, 2)
 
 
 def test_cells_without_counts_are_marked_and_left_out(counts):

@@ -1,3 +1,4 @@
+import shutil
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,24 @@ def test_the_first_format_still_opens():
     stored = pt.get_findings(adata)["profiles"].table
     pd.testing.assert_frame_equal(pt.characterize(adata).table, stored)
     np.testing.assert_allclose(pt.fit(adata, 3).positions, fit.positions, atol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["format_1_tissue.h5ad"])
+def test_every_kind_of_result_of_each_format_opens_and_can_be_added_to(name, tmp_path):
+    path = shutil.copyfile(Path(__file__).with_name(name), tmp_path / name)
+    adata = pt.read(path)
+    stored = pt.get_findings(adata)["profiles"].table
+    pd.testing.assert_frame_equal(pt.characterize(adata, key_added="again").table, stored)
+    pt.rename(adata, {"A2": "b"})
+    pt.save(adata, path)
+    adata = pt.read(path)
+    assert not pt.outdated(adata)
+    assert list(pt.get_findings(adata)) == ["profiles", "again"]
+    assert pt.get_selection(adata).describes(pt.get_fit(adata))
+    assert pt.get_preprocessing(adata).same_cells
+    assert pt.get_placement(adata, "archetypes_simplex").names == ("a/b", "b", "A3")
+    assert list(pt.get_fit(adata, "niches").traits) == ["x", "y"]
+    pt.widgets.report(adata, tmp_path / "report.html", tissue=adata)
 
 
 @pytest.mark.parametrize("suffix", ["h5ad", "zarr"])

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
 import paretope as pt
-from paretope._store.preprocessing import read_expression
+from paretope._store.expression import read_expression
 from paretope.errors import InputError
 from paretope.plugins import Context
 from paretope.toolkit.matching import correlations
@@ -245,7 +245,7 @@ def test_noise_on_a_small_panel_has_no_markers(panel):
 
 def test_the_depth_of_logged_counts_is_recovered_and_that_of_other_values_is_not_guessed():
     def steady_depth(adata):
-        return read_expression(adata, Context.seeded(0)).steadied().depth
+        return read_expression(adata, Context.seeded(0), None).steadied().depth
 
     counts = noisy_panel(500, 20, 3000, 0.5)
     assert np.mean(counts.X.toarray().min(axis=1) > 1) > 0.5

@@ -202,13 +202,13 @@ class Cells:
         """Return each cell's squared distance from `point`."""
         return self.stack(lambda block: block.squared_distances(point))
 
-    def fingerprints(self) -> Array:
-        """Return a 64-bit hash of each cell's coordinates."""
-        return self.stack(lambda block: _fingerprints(block.values))
+    def fingerprints(self, salt: int = 0) -> Array:
+        """Return a 64-bit hash of each cell's coordinates, mixed with `salt`."""
+        return self.stack(lambda block: _fingerprints(block.values) ^ salt)
 
-    def has_fingerprints(self, stored: Source) -> bool:
-        """Say whether each cell's hash is the one in a column of `stored` fingerprints."""
-        found = self._stream(lambda block: _fingerprints(block.values), ())
+    def has_fingerprints(self, stored: Source, salt: int = 0) -> bool:
+        """Say whether each cell's hash, mixed with `salt`, is the one in a column of `stored`."""
+        found = self._stream(lambda block: _fingerprints(block.values) ^ salt, ())
         expected = Blocks(stored, BLOCK_ROWS).here(lambda _, values: values[:, 0].copy())
         return all(map(np.array_equal, found, expected))
 

@@ -1,5 +1,6 @@
 """Versioned entries of `uns`, and the encodings that survive h5ad and zarr."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -13,9 +14,10 @@ from anndata import AnnData
 from paretope import __version__
 from paretope.errors import InputError
 
-FORMAT_VERSION = 1
-DOMINANT, SUPPORT, FINGERPRINT = "_dominant", "_support", "_fingerprint"  # suffixes of a key
-NICHE = "_neighbourhoods"
+FORMAT_VERSION = 2
+# What follows a result's key, in the names of its parts.
+DOMINANT, SUPPORT, NICHE = "_dominant", "_support", "_neighbourhoods"
+FINGERPRINT, MATRIX = "_fingerprint", "_matrix"
 _VERSION_KEY = "paretope_format"
 
 
@@ -24,23 +26,26 @@ def is_entry(value: Any) -> bool:
     return isinstance(value, Mapping) and _VERSION_KEY in value
 
 
-def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
-    """Return a shallow copy of an entry, or an empty one.
-
-    Nested values are shared with views of `adata`, so they are replaced and never changed.
-    """
+def load_annotations(adata: AnnData) -> None:
+    """Refuse anything but an AnnData, and load what anndata's `read_lazy` left of its tables."""
     if not isinstance(adata, AnnData):
         raise InputError(
             f"Expected an AnnData; got {type(adata).__name__}. Open a file with paretope.read, "
             "or fit an array with paretope.Archetypes."
         )
-    for part in ("obs", "var"):
-        if hasattr(table := getattr(adata, part), "to_memory"):  # from anndata's `read_lazy`
-            setattr(adata, part, table.to_memory())
-    entry = adata.uns.get(key)
-    if is_entry(entry) and _has_lazy_parts(entry):
-        entry = adata.uns[key] = _loaded(entry)
-    if not is_entry(entry):
+    lazy = [part for part in ("obs", "var") if hasattr(getattr(adata, part), "to_memory")]
+    for part in lazy:
+        setattr(adata, part, getattr(adata, part).to_memory())
+    if lazy:
+        adata.uns.update({k: _loaded(v) for k, v in adata.uns.items() if is_entry(v)})
+
+
+def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
+    """Return a shallow copy of an entry, or an empty one.
+
+    Nested values are shared with views of `adata`, so they are replaced and never changed.
+    """
+    if not is_entry(entry := adata.uns.get(key)):
         return {}
     if entry[_VERSION_KEY] > FORMAT_VERSION:
         raise InputError(
@@ -50,10 +55,27 @@ def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
     return dict(entry)
 
 
-def _has_lazy_parts(value: Any) -> bool:
-    if hasattr(value, "compute") or hasattr(value, "to_memory"):
-        return True
-    return isinstance(value, Mapping) and any(map(_has_lazy_parts, value.values()))
+def read_record(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters of an entry. Concatenating can leave an entry without any."""
+    return json.loads(entry.get("record", "{}"))
+
+
+def keys_with_role(adata: AnnData, *roles: str) -> list[str]:
+    """List the keys of the entries that have one of these roles."""
+    return [key for key, value in adata.uns.items() if is_entry(value) and value["role"] in roles]
+
+
+def digest(*parts: Any) -> str:
+    """Return a short text that tells these arrays, numbers and texts from any others."""
+    hasher = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        hasher.update(part.tobytes() if isinstance(part, np.ndarray) else f"{part}\0".encode())
+    return hasher.hexdigest()
+
+
+def salt(identity: str | None, dtype: type) -> Any:
+    """Return a `digest` as a number to mix into fingerprints. No digest changes nothing."""
+    return np.uint64(int(identity or "0", 16)).astype(dtype)
 
 
 def _loaded(value: Any) -> Any:
@@ -65,7 +87,12 @@ def _loaded(value: Any) -> Any:
 
 def write_entry(adata: AnnData, key: str, entry: Mapping[str, Any]) -> None:
     """Replace an entry."""
-    adata.uns[key] = {**entry, _VERSION_KEY: FORMAT_VERSION}
+    adata.uns[key] = versioned(entry)
+
+
+def versioned(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an entry with the mark of this format."""
+    return {**entry, _VERSION_KEY: FORMAT_VERSION}
 
 
 def require_plain_key(key: object) -> None:
@@ -76,11 +103,13 @@ def require_plain_key(key: object) -> None:
 
 def require_free(adata: AnnData, key: str, role: str) -> None:
     """Refuse a key that holds something of the user's, or a result with another `role`."""
+    load_annotations(adata)
     require_plain_key(key)
     if (held := read_entry(adata, key).get("role", role)) != role:
         raise InputError(f"The key {key!r} already holds a {held}. Choose another key.")
-    if key + FINGERPRINT in adata.obsm and key not in adata.uns:
-        return  # an earlier fit, whose entry was dropped by concatenating
+    marks = key + FINGERPRINT, key + MATRIX, f"paretope_{key}{MATRIX}"
+    if key not in adata.uns and any(mark in adata.obsm for mark in marks):
+        return  # an earlier result, whose entry was dropped by concatenating
     if not read_entry(adata, key) and (key in adata.uns or key in adata.obsm or key in adata.varm):
         raise InputError(f"The AnnData already holds other data under {key!r}. Choose another key.")
 

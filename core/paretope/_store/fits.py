@@ -1,7 +1,6 @@
 """A fit in an AnnData."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -18,20 +17,24 @@ from paretope._data.source import Source
 from paretope._store.entries import (
     DOMINANT,
     FINGERPRINT,
+    MATRIX,
     SUPPORT,
     escape,
-    is_entry,
     pack_table,
     read_entry,
+    read_record,
+    salt,
     to_record,
     unpack_table,
     with_archetypes,
     write_entry,
 )
+from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, projections_of
+from paretope._store.matrices import GENE_ID, describe, gene_ids
 from paretope._store.placements import Placement, dominant, get_keys, read_projection
 from paretope._store.space import Space
 from paretope._types import Array, read_only
-from paretope.errors import InputError, NoFitError, unknown
+from paretope.errors import NoFitError, unknown
 from paretope.plugins import Model, hooks
 from paretope.toolkit.matching import archetype_names
 from paretope.toolkit.sampling import highest
@@ -118,23 +121,27 @@ class Fit(Placement):
 
 def get_fit(adata: AnnData, key: str = "archetypes") -> Fit:
     """Return the stored fit, with usages for the cells that `adata` now holds."""
-    return read_fit(adata, key, checked=False)
+    return current_fit(Lineage(adata), key)
 
 
-def read_fit(adata: AnnData, key: str, *, checked: bool) -> Fit:
-    """Return the stored fit. `checked` says that its embedding is known to be unchanged."""
-    entry = read_entry(adata, key)
-    if "positions" not in entry or key not in adata.obsm:
+def current_fit(lineage: Lineage, key: str) -> Fit:
+    """Return the fit under `key`, provided that there is one and that it is current."""
+    adata = lineage.adata
+    if read_entry(adata, key).get("role") != "fit" or key not in adata.obsm:
         others = [name for name, role in get_keys(adata).items() if role == "fit"]
         hint = f", or pass one of the keys {', '.join(map(repr, others))}" if others else ""
         raise NoFitError(f"There is no fit under {key!r}. Call paretope.fit first{hint}.")
-    record, names = json.loads(entry["record"]), tuple(map(str, entry["names"]))
-    space = Space(record["use_rep"], record["dims"])
-    if not (checked or space.matches(adata, adata.obsm.get(key + FINGERPRINT))):
-        raise InputError(
-            f"The fit {key!r} is stale: obsm[{space.rep!r}] has changed since. "
-            "Call paretope.fit again."
-        )
+    lineage.require(key)
+    return read_fit(adata, key)
+
+
+def read_fit(adata: AnnData, key: str) -> Fit:
+    """Return a fit that is known to be current."""
+    entry = read_entry(adata, key)
+    record, names = read_record(entry), tuple(map(str, entry["names"]))
+    space = Space.recorded(adata, record)
+    if "id" not in record:  # format 1
+        record |= {"id": fit_id(entry["positions"]), **space.record}
     return Fit(
         key,
         names,
@@ -159,13 +166,21 @@ def get_placement(adata: AnnData, key: str | None = None) -> Placement:
 
     By default that is the first fit or, in a tissue without one, the first mapper's result.
     """
-    read_entry(adata, "")
+    lineage = Lineage(adata)
     if not (keys := get_keys(adata)):
         raise NoFitError("There are no archetypes. Call paretope.fit or paretope.project first.")
     key = next(iter(keys)) if key is None else key
     if key not in keys:
         raise unknown("key", key, keys)
-    return get_fit(adata, key) if keys[key] == "fit" else read_projection(adata, key)
+    return current_placement(lineage, key)
+
+
+def current_placement(lineage: Lineage, key: str) -> Placement:
+    """Return the mapper's result under `key`, or else the fit, provided that it is current."""
+    if get_keys(lineage.adata).get(key) != "projection":
+        return current_fit(lineage, key)
+    lineage.require(key)
+    return read_projection(lineage.adata, key)
 
 
 def pack_traits(traits: pd.DataFrame) -> dict[str, Array]:
@@ -194,56 +209,69 @@ def write_fit(
     rows: Array,
     flags: pd.DataFrame,
     traits: pd.DataFrame | None,
+    counts: Sequence[str | None],
     **record: Any,
 ) -> None:
-    """Store a model of the cells in `rows`, and drop what was derived from the fit before it."""
-    k = len(model.positions)
-    names = archetype_names(k)
+    """Store a model of the cells in `rows`, and drop what was derived from the fit before it.
+
+    `counts` lists the layer that the optimizer read, if it read one. A fit that repeats the stored
+    one keeps that one's names and findings.
+    """
+    old, identity = read_entry(adata, key), fit_id(model.positions)
+    earlier = [fit_id(old["positions"])] if "positions" in old else []
+    repeats = earlier == [identity] and "names" in old
+    default_names = archetype_names(len(model.positions))
+    names = tuple(map(str, old["names"])) if repeats else default_names
+    flags = with_archetypes(flags, default_names)
+    flags["archetype"] = flags["archetype"].cat.rename_categories(pd.Index(names, dtype=object))
     usage = for_all_cells(model.usage, rows, adata.n_obs, np.nan)
     everyone = model.cells if len(rows) == adata.n_obs else space.all_cells(adata)
-    obsm = {key: usage, key + FINGERPRINT: everyone.fingerprints()[:, None]}
+    fingerprints = everyone.fingerprints(salt(identity, np.int64))
+    obsm = {key: usage, key + FINGERPRINT: fingerprints[:, None]}
     if model.support is not None:
         archetypes, members, shares = model.support
         obsm[key + SUPPORT] = sparse.csr_matrix((shares, (rows[members], archetypes)), usage.shape)
-    old, winners = read_entry(adata, key), dominant(usage, names)
+    for layer in counts:
+        record["matrix"], obsm[key + MATRIX] = describe(adata, layer, "counts", identity)
+    record |= {"id": identity, "n_cells": len(rows), "metrics": model.metrics, **space.record}
     entry = {
         "role": "fit",
         "positions": model.positions,
         "names": np.array(names, dtype=object),
         "rss": model.rss,
         "r2": model.r2,
-        "flags": pack_table(with_archetypes(flags, names)),
+        "flags": pack_table(flags),
         "state": {escape(name): np.asarray(value) for name, value in model.state.items()},
-        "record": to_record(
-            use_rep=space.rep, dims=space.dims, n_cells=len(rows), metrics=model.metrics, **record
-        ),
+        "record": to_record(**record),
+        "replaces": " ".join(dict.fromkeys([*old.get("replaces", "").split(), *earlier])),
     }
     if traits is not None:
         entry["traits"] = pack_traits(traits)
     if model.state and model.programs is not None:  # the state is laid out by these genes
         entry["genes"] = np.array(adata.var_names.unique(), dtype=object)
-    if "selection" in old and _describes(old["selection"], adata, space.rep):
-        entry["selection"] = old["selection"]
+    if SELECTION in old and not Lineage(adata).problem(key, SELECTION):
+        entry[SELECTION] = old[SELECTION]
+    if repeats and FINDINGS in old:
+        entry[FINDINGS] = old[FINDINGS]
+    winners = dominant(usage, names)
     # Nothing above changes `adata`, and nothing below can fail.
     adata.obs[key + DOMINANT] = winners
-    for derived in projections_of(adata, key):
-        adata.obsm.pop(derived, None)
-        del adata.uns[derived]
+    if not repeats:
+        for derived in projections_of(adata, key):
+            adata.obsm.pop(derived, None)
+            adata.obsm.pop(derived + MATRIX, None)
+            del adata.uns[derived]
+        adata.uns.pop(key + DOMINANT + "_colors", None)
     adata.obsm.pop(key + SUPPORT, None)
+    adata.obsm.pop(key + MATRIX, None)
     adata.varm.pop(key, None)
-    adata.uns.pop(key + DOMINANT + "_colors", None)
     adata.obsm.update(obsm)
+    if counts:
+        adata.var[GENE_ID] = gene_ids(adata)
     if model.programs is not None:
         adata.varm[key] = per_gene(adata, model.programs.T)
     write_entry(adata, key, entry)
     hooks.hook.paretope_stored(adata=adata, key=key)
-
-
-def _describes(selection: Mapping[str, Any], adata: AnnData, rep: str) -> bool:
-    """Say whether a stored selection was made on the cells that `obsm[rep]` now holds."""
-    record = json.loads(selection["record"])
-    space = Space(record["use_rep"], record["dims"])
-    return space.rep == rep and space.is_in(adata) and space.checksum(adata) == record["checksum"]
 
 
 def for_all_cells(values: Array, rows: Array, n_cells: int, fill: float) -> Array:
@@ -266,21 +294,3 @@ def per_gene(adata: AnnData, values: Array) -> Array:
     spread = np.zeros((adata.n_vars, *values.shape[1:]), values.dtype)
     spread[~adata.var_names.duplicated()] = values
     return spread
-
-
-def fit_id(positions: Array) -> str:
-    """Return a short text that tells one fit from another."""
-    return f"{Cells(np.reshape(positions, (1, -1))).fingerprints().view(np.uint64)[0]:016x}"
-
-
-def projections_of(adata: AnnData, key: str) -> list[str]:
-    """List the mappers' results in `adata` that came from its own fit under `key`."""
-    entry = read_entry(adata, key)
-    if "positions" not in entry:
-        return []
-    identity = fit_id(entry["positions"])
-    return [
-        name
-        for name, value in adata.uns.items()
-        if is_entry(value) and value.get("fit") == identity
-    ]

@@ -7,7 +7,7 @@ from typing import Any
 from anndata import AnnData
 
 from paretope._data.held import require_unchanged
-from paretope._store.entries import read_entry, to_record, write_entry
+from paretope._store.entries import read_entry, to_record, versioned
 from paretope.errors import InputError
 
 KEY = "paretope_origin"
@@ -37,4 +37,9 @@ def require_found(adata: AnnData, layer: str | None) -> None:
 
 def write_origin(adata: AnnData, **facts: Any) -> None:
     """Add facts to those recorded."""
-    write_entry(adata, KEY, {"role": "origin", "record": to_record(**read_origin(adata) | facts)})
+    adata.uns[KEY] = with_facts(adata, **facts)
+
+
+def with_facts(adata: AnnData, **facts: Any) -> dict[str, Any]:
+    """Return the entry of the recorded facts, with further ones."""
+    return versioned({"role": "origin", "record": to_record(**read_origin(adata) | facts)})

@@ -1,6 +1,5 @@
 """Where cells lie among archetypes, whether a fit or a mapper put them there."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -10,7 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
-from paretope._store.entries import DOMINANT, is_entry, read_entry
+from paretope._store.entries import (
+    DOMINANT,
+    keys_with_role,
+    load_annotations,
+    read_entry,
+    read_record,
+)
 from paretope._types import Array
 
 
@@ -61,7 +66,8 @@ def dominant(values: Any, names: tuple[str, ...]) -> pd.Categorical:
 
 def get_keys(adata: AnnData) -> dict[str, str]:
     """Return each key that holds archetypes, with `fit` or `projection`. Fits come first."""
-    keys = [key for key, value in adata.uns.items() if is_entry(value) and "names" in value]
+    load_annotations(adata)
+    keys = keys_with_role(adata, "fit", "projection")
     roles = {key: str(adata.uns[key]["role"]) for key in keys if key in adata.obsm}
     return dict(sorted(roles.items(), key=lambda item: (item[1], item[0] != "archetypes", item[0])))
 
@@ -77,5 +83,6 @@ def get_columns(adata: AnnData) -> list[Any]:
 def read_projection(adata: AnnData, key: str) -> Placement:
     """Return a mapper's stored result."""
     entry = read_entry(adata, key)
-    record, names = json.loads(entry["record"]), tuple(map(str, entry["names"]))
+    record, names = read_record(entry), tuple(map(str, entry["names"]))
+    record = {"fit_key": None, **record, "fit": str(entry["fit"])}
     return Placement(key, names, record["returns"], record, adata.obsm[key])

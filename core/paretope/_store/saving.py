@@ -1,6 +1,5 @@
 """Adding results to the store that the cells came from."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,9 @@ from paretope._data.held import follows
 from paretope._data.links import outermost
 from paretope._data.names import same_cells_and_genes
 from paretope._read import read
-from paretope._store import origin, preprocessing
+from paretope._store import origin
 from paretope._store.entries import (
-    DOMINANT,
-    FINGERPRINT,
-    NICHE,
-    SUPPORT,
-    is_entry,
-    require_free,
+    load_annotations,
 )
 from paretope._store.files import (
     PathLike,
@@ -29,14 +23,11 @@ from paretope._store.files import (
     quiet_zarr,
     require_permission,
 )
-from paretope._store.fits import fit_id, get_fit, projections_of
+from paretope._store.merging import Place, holds, merge
 from paretope._store.naming import require_column_name, require_name
-from paretope._store.space import Space
 from paretope._store.twin import Twin, require_possible
 from paretope._store.writing import put
 from paretope.errors import InputError, unknown
-
-Place = tuple[str, str]  # such as ("obsm", "X_pca")
 
 
 def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> None:
@@ -51,6 +42,7 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
     for name in columns:
         if name not in adata.obs:
             raise unknown("obs column", name, adata.obs.columns)
+    load_annotations(adata)
     root = outermost(path)  # its consolidated metadata lists this table too
     require_permission(root)
     with locked(root), quiet_zarr():
@@ -65,19 +57,16 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
                 f"{path} holds other cells or genes, or holds them in another order. "
                 "Use paretope.write with a new path."
             )
-        changed, dropped = _changes(adata, stored)
-        changed += [("obs", name) for name in columns]
-        _require_names(stored, changed, path, in_spatial_data=path.parent == root / "tables")
+        changed, dropped = merge(adata, stored, columns)
+        _require_names(stored, list(changed), path, in_spatial_data=path.parent == root / "tables")
         del stored  # closes an h5ad file, which Windows could not replace otherwise
         with twin.opened(path, [*changed, *dropped]) as group:
             for part, name in dropped:
                 del group[part][name]
-            for place in changed:
-                _put(group, adata, place)
+            for place, value in changed.items():
+                _put(group, place, value)
         # anndata's own lazy arrays remember how the files that have just gone were laid out.
-        if gone := [
-            (p, n) for p, n in changed if p != "uns" and follows(getattr(adata, p)[n], path)
-        ]:
+        if gone := [place for place, value in changed.items() if follows(value, path)]:
             stored = read(path, lazy=True)
             for part, name in gone:
                 getattr(adata, part)[name] = getattr(stored, part)[name]
@@ -105,81 +94,14 @@ def _require_names(stored: AnnData, places: list[Place], path: Path, in_spatial_
     for part, name in places:
         if part == "obs" and name in (links.get("region_key"), links.get("instance_key")):
             require_column_name(stored, name)
-        if not _holds(stored, (part, name)):
+        if not holds(stored, (part, name)):
             beside = [*getattr(stored, part), *(new for each, new in places if each == part)]
             beside += [stored.obs.index.name or "_index"] * (part == "obs")
             require_name(name, beside if path.is_dir() else (), spatial_data=in_spatial_data)
 
 
-def _changes(adata: AnnData, stored: AnnData) -> tuple[list[Place], list[Place]]:
-    """Return the elements to write, and those of the store that they outdate."""
-    changed, outdated = [], []
-    for key, entry in adata.uns.items():
-        if not is_entry(entry) or key == origin.KEY:
-            continue
-        require_free(stored, key, entry["role"])
-        changed += [("uns", key), *_parts(adata, stored, key)]
-        if "positions" in stored.uns.get(key, {}) and "positions" in entry:
-            outdated += [("obsm", key + SUPPORT), ("varm", key)]
-            if fit_id(stored.uns[key]["positions"]) != fit_id(entry["positions"]):
-                derived = projections_of(stored, key)
-                outdated += [(part, name) for name in derived for part in ("obsm", "uns")]
-        elif "positions" in stored.uns.get(key, {}):
-            raise InputError(f"The store has a fit under {key!r}, which this would drop.")
-    changed = [place for place in dict.fromkeys(changed) if _holds(adata, place)]
-    dropped = [place for place in outdated if _holds(stored, place) and place not in changed]
-    return [place for place in changed if not _is_there(adata, stored, place)], dropped
-
-
-def _is_there(adata: AnnData, stored: AnnData, place: Place) -> bool:
-    """Say whether an element was left on disk, in the very place where it would be written."""
-    if place[0] != "obsm" or not _holds(stored, place):
-        return False
-    nodes = (getattr(each, "group", each) for each in (adata.obsm[place[1]], stored.obsm[place[1]]))
-    ours, theirs = (str(getattr(node, "store_path", "")) for node in nodes)
-    return ours == theirs != ""
-
-
-def _parts(adata: AnnData, stored: AnnData, key: str) -> list[Place]:
-    """List what belongs to an entry, and refuse to replace a user's embedding in the store."""
-    entry = adata.uns[key]
-    if entry["role"] == "preprocessing":
-        embeddings = preprocessing.own_embeddings(adata)
-        for rep in (set(embeddings) & set(stored.obsm)) - set(preprocessing.own_embeddings(stored)):
-            raise _clash(rep)
-        return [
-            *(("obs", name) for name in (preprocessing.SIZE_FACTOR, preprocessing.DEPTH)),
-            *(("var", n) for n in (preprocessing.MEAN, preprocessing.STD, preprocessing.VARIABLE)),
-            *(("obsm", name) for name in (*embeddings, preprocessing.FINGERPRINTS)),
-            ("varm", preprocessing.LOADINGS),
-        ]
-    if "positions" not in entry:
-        return [("obsm", key)]
-    get_fit(adata, key)  # refuses a stale fit
-    record, names = json.loads(entry["record"]), [key, key + SUPPORT, key + FINGERPRINT]
-    space = Space(record["use_rep"], record["dims"])
-    if space.rep not in stored.obsm or space.rep == key + NICHE:
-        names.append(space.rep)
-    elif not space.matches(stored, adata.obsm[key + FINGERPRINT]) and (
-        space.rep not in preprocessing.own_embeddings(adata)
-    ):
-        raise _clash(space.rep)
-    return [*(("obsm", name) for name in names), ("obs", key + DOMINANT), ("varm", key)]
-
-
-def _clash(rep: str) -> InputError:
-    return InputError(
-        f"The store holds another obsm[{rep!r}], which is not replaced. Use paretope.write."
-    )
-
-
-def _holds(adata: AnnData, place: Place) -> bool:
-    return place[1] in getattr(adata, place[0])
-
-
-def _put(group: Any, adata: AnnData, place: Place) -> None:
+def _put(group: Any, place: Place, value: Any) -> None:
     part, name = place
-    value = getattr(adata, part)[name]
     if part not in group:
         put(group, part, {})
     parent = group[part]

@@ -1,6 +1,7 @@
 """Which embedding, dimensions and cells a fit uses."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,11 @@ from anndata import AnnData
 from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._fitting.recipe import whole_number
-from paretope._store.preprocessing import (
-    embedding_values,
-    kept_cells,
-    own_embeddings,
-    preprocessing_record,
-)
+from paretope._store.embeddings import KEY, USUAL_REPS, Embedded, embedding_values, is_centred
+from paretope._store.entries import digest, load_annotations
+from paretope._store.matrices import has_matrix, matrix_name
 from paretope._types import Array
-from paretope.errors import InputError
+from paretope.errors import InputError, OutOfDateError
 
 
 @dataclass(frozen=True)
@@ -25,43 +23,65 @@ class Space:
 
     rep: str
     dims: list[int]
+    embedding: str | None = None  # the key of the `preprocess` that made it, if one did
+    axes: str | None = None  # the same for two spaces only if their dimensions mean the same
     n_signal: int | None = None  # dimensions above noise, where that is known for this embedding
     raised: bool = False  # whether noise dimensions were added to make room for K archetypes
 
     @classmethod
     def choose(cls, adata: AnnData, use_rep: str | None, n_dims: int | None, k: int) -> "Space":
-        """Apply the defaults: the recorded embedding, in the dimensions that stand above noise."""
-        record = preprocessing_record(adata)
-        rep = use_rep or _default_rep(adata, record.get("use_rep", "X_pca"))
-        own = own_embeddings(adata, rep)
-        if not record and own:
-            raise InputError(
-                f"obsm[{rep!r}] was made by paretope for other sets of cells, as before "
-                "concatenating. Call paretope.preprocess again."
-            )
+        """Apply the defaults: the latest embedding, in the dimensions that stand above noise."""
+        load_annotations(adata)
+        latest = Embedded.find(adata)
+        rep = use_rep or _default_rep(adata, (latest.reps if latest else USUAL_REPS[:1])[-1])
         width = embedding_values(adata, rep).shape[1]
-        from_genes = own or (
-            rep == "X_pca" and "PCs" in adata.varm and adata.varm["PCs"].shape[1] == width
-        )
-        signal = [dim for dim in record["dims"] if dim < width] if record and from_genes else None
-        n_signal = None if signal is None else len(signal)
+        made = Embedded.find(adata, rep)
+        made = made if made and made.own_reps(rep) else None
+        if use_rep is None:
+            _require_these_cells(adata, rep, made)
+        if made and made.locate_matrix():
+            key: str | None = made.key
+            record = made.record
+            axes: str | None = digest(record.get("id", record), rep)
+        else:
+            variances = _scanpys_variances(adata, rep)
+            key, axes = None, None if variances is None else digest(variances)
+            record = latest.record if latest and axes and latest.locate_matrix() else {}
+        signal = [dim for dim in record["dims"] if dim < width] if record else None
+        space = cls(rep, list(range(width)), key, axes, None if signal is None else len(signal))
         if n_dims is not None:
-            return cls(rep, list(range(whole_number("n_dims", n_dims, 1, width))), n_signal)
+            return replace(space, dims=list(range(whole_number("n_dims", n_dims, 1, width))))
         if signal is None or record["values"] == "traits":  # few, and each measured for a reason
-            return cls(rep, list(range(width)), n_signal)
+            return space
         spare = [dim for dim in range(width) if dim not in signal]
         added = spare[: max(max(k - 1, 1) - len(signal), 0)]
-        return cls(rep, sorted(signal + added), n_signal, raised=bool(added))
+        return replace(space, dims=sorted(signal + added), raised=bool(added))
+
+    @classmethod
+    def recorded(cls, adata: AnnData, record: Mapping[str, Any]) -> "Space":
+        """Return the space of a stored fit or selection."""
+        if "embedding" in record:
+            return cls(record["use_rep"], record["dims"], record["embedding"], record["axes"])
+        made = Embedded.find(adata, record["use_rep"])  # format 1 does not name it
+        return cls(record["use_rep"], record["dims"], made.key if made else None)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a fit or a selection stores about its space."""
+        return {
+            "use_rep": self.rep,
+            "dims": self.dims,
+            "embedding": self.embedding,
+            "axes": self.axes,
+        }
+
+    def made(self, adata: AnnData) -> Embedded | None:
+        """Return the `preprocess` to read expression by: this space's own, or else the latest."""
+        return Embedded.under(adata, self.embedding) if self.embedding else Embedded.find(adata)
 
     def all_cells(self, adata: AnnData) -> Cells:
         """Return every cell of `adata` in this space."""
         return Cells(Source.of(embedding_values(adata, self.rep), self.dims))
-
-    def matches(self, adata: AnnData, fingerprints: Any) -> bool:
-        """Say whether each cell of `adata` lies where it did when `fingerprints` were taken."""
-        if fingerprints is None or not self.is_in(adata):
-            return False
-        return self.all_cells(adata).has_fingerprints(Source.of(fingerprints, [0]))
 
     def checksum(self, adata: AnnData) -> int:
         """Return a number that changes with the cells' coordinates, but not with their order."""
@@ -71,9 +91,14 @@ class Space:
         """Say whether `adata` has this embedding, with enough dimensions."""
         return self.rep in adata.obsm and adata.obsm[self.rep].shape[1] > max(self.dims)
 
+    def kept_cells(self, adata: AnnData) -> Array:
+        """Return a mask of the cells that have counts, as far as `preprocess` has told."""
+        made = self.made(adata)
+        return made.kept_cells() if made and made.locate_matrix() else np.ones(adata.n_obs, bool)
+
     def cells_to_fit(self, adata: AnnData) -> tuple[Array, Cells]:
         """Return the rows and coordinates of the cells that have counts."""
-        cells, kept = self.all_cells(adata), kept_cells(adata)
+        cells, kept = self.all_cells(adata), self.kept_cells(adata)
         if not kept.any():
             raise InputError("The AnnData has no cells with counts.")
         rows = np.flatnonzero(kept)
@@ -86,8 +111,44 @@ def _default_rep(adata: AnnData, expected: str) -> str:
     if expected in adata.obsm:
         return expected
     stored = tuple(key for key in adata.uns if key in adata.obsm)
-    others = [rep for rep in adata.obsm if not rep.startswith(("paretope", *stored))]
-    if len(others) == 1 and (adata.n_vars == 0 or adata.X is None):
+    others = [rep for rep in adata.obsm if not rep.startswith((KEY, *stored))]
+    if len(others) == 1 and not has_matrix(adata, None):
         return others[0]
     hint = f", or pass use_rep, one of {', '.join(map(repr, others))}" if others else ""
     raise InputError(f"There is no embedding {expected!r}. Call paretope.preprocess first{hint}.")
+
+
+def _require_these_cells(adata: AnnData, rep: str, made: Embedded | None) -> None:
+    """Refuse, as a default, the components of other cells: they miss what varies among these."""
+    others = "was made for other cells, as before subsetting or concatenating"
+    if made is None:
+        if not Embedded.under(adata, KEY).own_reps(rep) and _may_be_of_these_cells(adata, rep):
+            return
+        problem, renewal = others, "Call paretope.preprocess again"
+    elif not made.has_same_cells():
+        problem, renewal = others, made.renewal
+    elif not made.locate_matrix():
+        source = matrix_name(made.record["layer"])
+        problem, renewal = f"was made from other values than {source} now holds", made.renewal
+    else:
+        return
+    raise OutOfDateError(f"obsm[{rep!r}] {problem}. {renewal}, or pass use_rep={rep!r} to keep it.")
+
+
+def _may_be_of_these_cells(adata: AnnData, rep: str) -> bool:
+    """Judge a user's own PCA by its means, which are zero on the cells that it was made for."""
+    if rep != USUAL_REPS[0] or not has_matrix(adata, None):
+        return True
+    cells = Cells(embedding_values(adata, rep))
+    if _scanpys_variances(adata, rep) is not None:
+        return is_centred(cells)
+    return is_centred(cells, 5 / np.sqrt(len(cells)))  # standard errors, for any other tool's
+
+
+def _scanpys_variances(adata: AnnData, rep: str) -> Array | None:
+    """Return the variances of the components, if scanpy's PCA made `obsm[rep]`."""
+    stored = adata.uns.get("pca")
+    if rep != USUAL_REPS[0] or not isinstance(stored, Mapping) or "variance" not in stored:
+        return None
+    variances = np.asarray(stored["variance"], np.float32)
+    return variances if variances.shape == adata.obsm[rep].shape[1:] else None

@@ -1,6 +1,5 @@
-"""The stored results of `select` and `characterize`."""
+"""The stored results of `preprocess`, `select` and `characterize`."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,23 +9,54 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope._store.embeddings import Embedded
 from paretope._store.entries import (
     escape,
     pack_table,
     pack_tables,
     read_entry,
+    read_record,
     to_record,
     unpack_table,
     unpack_tables,
     write_entry,
 )
-from paretope._store.fits import get_fit
-from paretope._store.placements import get_keys
+from paretope._store.fits import Fit, current_placement, get_fit
+from paretope._store.lineage import FINDINGS, SELECTION, Lineage
 from paretope._types import Array
-from paretope.errors import InputError
+from paretope.errors import InputError, OutOfDateError
 from paretope.plugins import Findings, Optimizer, hooks
 from paretope.plugins._registry import recreate
 from paretope.toolkit.matching import pair_up
+
+_RECIPE = ("use_rep", "delta", "robust")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What `preprocess` found."""
+
+    record: Mapping[str, Any]
+    """Its settings, and `values`, `n_variable`, `dims`, `use_rep` and `notes`."""
+    dimensions: pd.DataFrame | None
+    """Each component's variance against the shuffles', unless `n_dims` was given."""
+    same_cells: bool
+    """Whether it was made on just the cells that the AnnData now holds."""
+
+
+def get_preprocessing(adata: AnnData, use_rep: str | None = None) -> Preprocessing:
+    """Return what the latest `preprocess` stored, or the one that made `obsm[use_rep]`."""
+    lineage = Lineage(adata)
+    if (made := Embedded.find(adata, use_rep)) is None:
+        raise InputError(
+            "The AnnData has not been preprocessed. Call paretope.preprocess first."
+            if use_rep is None
+            else f"obsm[{use_rep!r}] was not made by paretope.preprocess."
+        )
+    lineage.require(made.key)
+    entry = read_entry(adata, made.key)
+    table = unpack_table(entry["dimensions"]) if "dimensions" in entry else None
+    return Preprocessing(made.record, table, made.has_same_cells())
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +75,15 @@ class Selection:
         """The configured optimizer that the recommendation is for."""
         return recreate(Optimizer, self.record["optimizer"])
 
+    def describes(self, fit: Fit) -> bool:
+        """Say whether its fits were made as `fit` was: on its embedding, by its optimizer."""
+        ours, theirs = (
+            [*map(record.get, _RECIPE), *map(record["optimizer"].get, ("name", "parameters"))]
+            for record in (self.record, fit.record)
+        )
+        # A fit that still holds all of its cells, and only then, shares them with a selection.
+        return ours == theirs and self.record.get("n_cells") in (None, fit.record["n_cells"])
+
     def __repr__(self) -> str:
         return f"{self.reason}\n{self.table.to_string(index=False)}"
 
@@ -53,14 +92,16 @@ def write_selection(adata: AnnData, key: str, selection: Selection) -> None:
     """Store a selection beside any fit under `key`."""
     record = {**selection.record, "recommended": selection.recommended, "reason": selection.reason}
     stored = _pack(selection.table, selection.details, record)
-    write_entry(adata, key, {**read_entry(adata, key), "role": "fit", "selection": stored})
+    write_entry(adata, key, {**read_entry(adata, key), "role": "fit", SELECTION: stored})
     hooks.hook.paretope_stored(adata=adata, key=key)
 
 
 def get_selection(adata: AnnData, key: str = "archetypes") -> Selection:
     """Return the stored result of `select`."""
-    if (stored := read_entry(adata, key).get("selection")) is None:
+    lineage = Lineage(adata)
+    if (stored := read_entry(adata, key).get(SELECTION)) is None:
         raise InputError(f"There is no selection under {key!r}. Call paretope.select first.")
+    lineage.require(key, SELECTION)
     table, details, record = _unpack(stored)
     return Selection(table, record.pop("recommended"), record.pop("reason"), details, record)
 
@@ -71,14 +112,10 @@ def get_ellipsoids(adata: AnnData, key: str = "archetypes") -> tuple[Array, Arra
     swept, k = selection.record["dims"], fit.n_archetypes
     table = selection.details.get("ellipsoids", pd.DataFrame(columns=["n_archetypes"]))
     table = table[table["n_archetypes"] == k]
-    if (
-        table.empty
-        or selection.record["use_rep"] != fit.record["use_rep"]
-        or not set(fit.record["dims"]) <= set(swept)
-    ):
+    if table.empty or not selection.describes(fit) or not set(fit.record["dims"]) <= set(swept):
         raise InputError(
-            "Call paretope.select with criteria='bootstrap' on this fit's embedding and K "
-            f"= {k} first."
+            "Call paretope.select with criteria='bootstrap' and this fit's embedding, optimizer "
+            f"and K = {k} first."
         )
     dims = [swept.index(dim) for dim in fit.record["dims"]]
     centres = table["centre"].to_numpy().reshape(k, -1)[:, dims]
@@ -91,20 +128,33 @@ def write_findings(adata: AnnData, key: str, name: str, findings: Findings) -> N
     """Store a characterizer's findings with the fit that they describe."""
     entry = read_entry(adata, key)
     stored = _pack(findings.table, findings.details, {**findings.record, "notes": findings.notes})
-    earlier = entry.get("findings", {})
+    earlier = entry.get(FINDINGS, {})
     # h5ad and zarr do not keep the order of keys.
-    stored["order"] = 1 + max((each["order"] for each in earlier.values()), default=0)
-    entry["findings"] = {**earlier, escape(name): stored}
+    stored["order"] = 1 + max((each.get("order", 0) for each in earlier.values()), default=0)
+    entry[FINDINGS] = {**earlier, escape(name): stored}
     write_entry(adata, key, entry)
     hooks.hook.paretope_stored(adata=adata, key=key)
 
 
+class _CurrentFindings(dict[str, Findings]):
+    """Findings by name. Asking for one that is out of date says how to renew it."""
+
+    def __init__(self) -> None:
+        self.problems: dict[str, str] = {}
+
+    def __missing__(self, name: str) -> Findings:
+        raise OutOfDateError(self.problems[name]) if name in self.problems else KeyError(name)
+
+
 def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]:
-    """Return the stored results of `characterize` by name, in the order that they were made."""
-    if get_keys(adata).get(key) != "projection":
-        get_fit(adata, key)
-    found, entries = {}, read_entry(adata, key).get("findings", {})
-    for name, stored in sorted(entries.items(), key=lambda item: item[1]["order"]):
+    """Return the current results of `characterize` by name, in the order that they were made."""
+    lineage, found = Lineage(adata), _CurrentFindings()
+    current_placement(lineage, key)
+    entries = read_entry(adata, key).get(FINDINGS, {})
+    for name, stored in sorted(entries.items(), key=lambda item: item[1].get("order", 0)):
+        if problem := lineage.problem(key, FINDINGS, name):
+            found.problems[unquote(name)] = problem
+            continue
         table, details, record = _unpack(stored)
         found[unquote(name)] = Findings(table, details, tuple(record.pop("notes")), record)
     return found
@@ -125,6 +175,6 @@ def _unpack(
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], dict[str, Any]]:
     return (
         unpack_table(stored["table"]),
-        unpack_tables(stored["details"]),
-        json.loads(stored["record"]),
+        unpack_tables(stored.get("details", {})),
+        read_record(stored),
     )

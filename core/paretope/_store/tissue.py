@@ -13,8 +13,9 @@ from anndata import AnnData
 
 from paretope._data.cells import Cells
 from paretope._data.images import Image
+from paretope._store.embeddings import embedding_values
+from paretope._store.entries import load_annotations
 from paretope._store.origin import read_origin
-from paretope._store.preprocessing import embedding_values
 from paretope._types import Array
 from paretope.errors import InputError, unknown
 
@@ -86,15 +87,26 @@ def has_tissue(adata: AnnData) -> bool:
     return any(name in adata.obsm for name in _COORDINATES)
 
 
+def positions_key(adata: AnnData) -> str:
+    """Return the name of the spatial coordinates in `obsm`."""
+    return next(name for name in _COORDINATES if name in adata.obsm)
+
+
+def section_inputs(adata: AnnData, sections: list[Section]) -> list[str]:
+    """Name what sections were made from, as `Lineage.digests` takes it."""
+    return [f"obsm/{positions_key(adata)}", *(f"obs/{name}" for name in sections[0].columns)]
+
+
 def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Section]:
     """Return the sections, with the positions in `obsm["spatial"]`.
 
     `section_key` is an `obs` column, or None for one section. `auto` takes SpatialData's regions,
     Visium's libraries, and every column with a name like section, slide or sample.
     """
+    load_annotations(adata)
     if not has_tissue(adata):
         raise InputError("The cells have no positions. Put their x and y in obsm['spatial'].")
-    rep = next(name for name in _COORDINATES if name in adata.obsm)
+    rep = positions_key(adata)
     points = np.asarray(Cells(embedding_values(adata, rep)).load()[:, :3], np.float64)
     if points.shape[1] < 2:
         raise InputError(f"obsm[{rep!r}] needs two columns, x and y.")

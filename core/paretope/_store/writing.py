@@ -21,7 +21,8 @@ from paretope._data.blocks import Blocks
 from paretope._data.held import METADATA, follows, require_unchanged
 from paretope._data.source import Source, is_dask
 from paretope._read.inputs import matrices, without_input
-from paretope._store.entries import read_entry
+from paretope._store import origin
+from paretope._store.entries import load_annotations
 from paretope._store.files import (
     PathLike,
     local_path,
@@ -30,6 +31,7 @@ from paretope._store.files import (
     replacing,
     require_permission,
 )
+from paretope._store.matrices import vouchers
 from paretope._store.naming import storable, used_by_results
 from paretope.errors import InputError
 
@@ -61,7 +63,7 @@ def write(
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist.")
     require_writable(path)
-    _load_tables(adata)
+    load_annotations(adata)
     if path.exists() and follows({**matrices(adata), "": adata.obsm}, path):
         raise InputError(
             f"This AnnData reads its matrices from {path}, and would get other values once that "
@@ -74,7 +76,14 @@ def write(
     with locked(path), replacing(path, folder=in_zarr) as scratch, quiet_zarr():
         if in_zarr:
             version = getattr(ad.settings, "zarr_write_format", 3)
-            put(zarr.open_group(scratch, mode="w-", zarr_format=version), "/", adata, is_used)
+            put(
+                group := zarr.open_group(scratch, mode="w-", zarr_format=version),
+                "/",
+                adata,
+                is_used,
+            )
+            if vouched := vouchers(adata, group):
+                put(group["uns"], origin.KEY, origin.with_facts(adata, vouchers=vouched))
             _keep_foreign_files(path, scratch)
             zarr.consolidate_metadata(scratch)
             return
@@ -93,18 +102,6 @@ def require_writable(path: PathLike) -> None:
     if path.exists() and not _is_anndata(path):
         raise InputError(f"{path} is not an AnnData store, so it is not replaced.")
     require_permission(path)
-
-
-def _load_tables(adata: AnnData) -> None:
-    """Load what anndata's `read_lazy` left on disk and cannot write."""
-    for key in ("", *adata.uns):
-        read_entry(adata, key)  # also loads obs and var
-    if adata.raw is not None and hasattr(adata.raw.var, "to_memory"):
-        adata.raw._var = adata.raw.var.to_memory()
-    for part in (adata.obsm, adata.varm):
-        for name in [n for n, each in part.items() if hasattr(each, "iloc")]:
-            if hasattr(part[name], "to_memory"):
-                part[name] = part[name].to_memory()
 
 
 def _is_anndata(path: Path) -> bool:

@@ -9,7 +9,8 @@ from anndata import AnnData
 from paretope._store.entries import require_plain_key, with_archetypes
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
-from paretope._verbs.subjects import CellChoice, subject_for
+from paretope._verbs.choosing import CellChoice
+from paretope._verbs.subjects import subject_for
 from paretope.errors import unknown
 from paretope.plugins import Characterizer, Context, Findings, create
 from paretope.plugins._context import Seed, seed_record
@@ -32,7 +33,8 @@ def characterize(
     Args:
         adata: An AnnData with a fit. Some plugins also take archetypes × genes profiles.
         characterizer: A plugin's name, or a configured instance.
-        cells: Use only these cells: a mask, row numbers or names.
+        cells: Use only these cells: a mask, row numbers or names. A Series that is a mask is
+            matched to the cells by its index.
         key: The fit's key or, for `spatial_structure`, that of a mapper's result.
         key_added: The name to store the findings under; by default the plugin's.
         random_state: Seeds every random choice.
@@ -48,12 +50,14 @@ def characterize(
         (key,) = keys  # a tissue that archetypes were mapped onto
     elif keys and key not in keys and "projections" in plugin.supports:
         raise unknown("key", key, keys)
-    subject: Any = subject_for(plugin, adata, key, cells, context)
+    subject: Any
+    subject, inputs = subject_for(plugin, adata, key, cells, context)
     context.check()
     with blame(plugin):
         result = plugin.characterize(subject, context)
     _check(plugin, result, subject.names)
     record = {"characterizer": provenance(plugin), "random_state": seed_record(random_state)}
+    record["inputs"] = inputs()
     if cells is not None:
         record["n_cells"] = len(subject.usage)
     findings = Findings(

@@ -11,14 +11,10 @@ from paretope._fitting import flags
 from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
 from paretope._fitting.solve import solve
+from paretope._store.embeddings import DEPTH
 from paretope._store.entries import require_free
+from paretope._store.expression import read_expression
 from paretope._store.fits import Fit, read_fit, write_fit
-from paretope._store.preprocessing import (
-    DEPTH,
-    own_embeddings,
-    preprocessing_record,
-    read_expression,
-)
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
 from paretope._verbs.select import sweep
@@ -55,7 +51,8 @@ def fit(
     Args:
         adata: Cells with an embedding, from `preprocess` or your own.
         n_archetypes: K, up to 60. By default `select` chooses it.
-        use_rep: The embedding in `obsm`. By default `X_pca`, or Harmony's if it was run.
+        use_rep: The embedding in `obsm`. By default the one that `preprocess` made last, or
+            else your own `X_pca`. One that was made for other cells must be named here.
         n_dims: How many of its leading dimensions to use. By default those above noise.
         initializer: A plugin's name, or a configured instance.
         optimizer: Likewise.
@@ -93,19 +90,20 @@ def fit(
         setup.rows,
         table,
         _traits(adata, setup, model, recipe.delta),
+        setup.layers,
         **record,
     )
     if selection is not None:
         write_selection(adata, key, selection)
-    return read_fit(adata, key, checked=True)
+    return read_fit(adata, key)
 
 
 def _traits(adata: AnnData, setup: Setup, model: Model, delta: float) -> pd.DataFrame | None:
     """Return the archetypes of a table of traits in the table's own units."""
-    record = preprocessing_record(adata)
-    if record.get("values") != "traits" or not own_embeddings(adata, setup.space.rep):
+    made = setup.space.made(adata)
+    if not (made and setup.space.embedding and made.record["values"] == "traits"):
         return None
-    table = read_expression(adata, Context.seeded()).subset(setup.rows)
+    table = read_expression(adata, Context.seeded(), made).subset(setup.rows)
     rows = Cells(table.stack(lambda block: block.raw.toarray()))
     if model.support is not None and not delta:  # a mixture of real rows has no impossible value
         return pd.DataFrame(model.support.positions(rows), columns=table.genes)
@@ -126,6 +124,7 @@ def _flags(adata: AnnData, setup: Setup, model: Model, sample_key: str | None) -
     likely = [name for name in obs if flags.SAMPLE_COLUMN.search(str(name))]
     for name in likely if sample_key is None else [sample_key]:
         found += flags.sample_flags(usage, obs[name].iloc[rows])
-    if DEPTH in obs:
-        found += flags.depth_flags(usage, obs[DEPTH].to_numpy()[rows])
+    made = space.made(adata)
+    if made and made.locate_matrix() and (depth := made.part("obs", DEPTH)) is not None:
+        found += flags.depth_flags(usage, depth.to_numpy()[rows])
     return found

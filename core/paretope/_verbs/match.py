@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
+from paretope._store.embeddings import is_centred
 from paretope._store.fits import Fit
 from paretope._types import Array
 from paretope.errors import InputError, unknown
@@ -91,10 +92,25 @@ def _by_usage(left: Fit, right: Fit) -> Array:
 
 
 def _by_position(left: Fit, right: Fit) -> Array:
-    if left.record["use_rep"] != right.record["use_rep"]:
+    if left.record["use_rep"] != right.record["use_rep"] or not _share_axes(left, right):
         raise InputError(
-            f"The fits are in {left.record['use_rep']!r} and {right.record['use_rep']!r}, not "
-            "one embedding."
+            f"The fits are in different embeddings ({left.record['use_rep']!r} and "
+            f"{right.record['use_rep']!r}), whose dimensions do not correspond. Embed all cells "
+            "together and pass use_rep to both fits, or match two tables of profiles."
         )
     _, ours, theirs = np.intersect1d(left.record["dims"], right.record["dims"], return_indices=True)
     return cdist(left.positions[:, ours], right.positions[:, theirs])
+
+
+def _share_axes(left: Fit, right: Fit) -> bool:
+    if left.record["axes"] and right.record["axes"]:
+        return bool(left.record["axes"] == right.record["axes"])
+    # Of a user's embeddings nothing is recorded, but one PCA is not centred on two sets of cells.
+    if left.obs_names.sort_values().equals(right.obs_names.sort_values()):
+        _, ours, theirs = np.intersect1d(
+            left.record["dims"], right.record["dims"], return_indices=True
+        )
+        return np.allclose(
+            np.sort(left.embedding[:, ours], 0), np.sort(right.embedding[:, theirs], 0)
+        )
+    return not (is_centred(left.cells) and is_centred(right.cells))

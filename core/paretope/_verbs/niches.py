@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 from paretope._fitting.recipe import whole_number
 from paretope._store.entries import NICHE, read_entry, require_free, to_record, write_entry
 from paretope._store.fits import Fit, get_placement, pack_traits, read_fit
+from paretope._store.lineage import Lineage
 from paretope._store.placements import get_keys
-from paretope._store.preprocessing import kept_cells
 from paretope._store.space import Space
-from paretope._store.tissue import get_sections
+from paretope._store.tissue import get_sections, section_inputs
 from paretope._types import Array
 from paretope._verbs.fit import fit
 from paretope.errors import InputError, unknown
@@ -49,21 +49,22 @@ def niches(
     """
     require_free(adata, key, "fit")
     n_neighbors = whole_number("n_neighbors", n_neighbors, 2, 1000)
-    values, known, columns = _described(adata, by, n_archetypes or 1)
+    rep = key + NICHE
+    values, known, columns, source = _described(adata, by, key, n_archetypes or 1)
     means = np.full((adata.n_obs, values.shape[1]), np.nan, np.float32)
-    for section in get_sections(adata, section_key):
+    for section in (sections := get_sections(adata, section_key)):
         if (among := known[section.rows]).any():
             tree, members = KDTree(section.coordinates[among]), values[section.rows[among]]
             for part in np.array_split(np.arange(len(among)), len(among) // _CELLS_AT_ONCE + 1):
                 means[section.rows[part]] = _means(
                     tree, section.coordinates[part], members, n_neighbors
                 )
-    if (lost := np.isnan(means[:, 0]) & kept_cells(adata)).any():
+    if (lost := np.isnan(means[:, 0]) & Space(rep, []).kept_cells(adata)).any():
         raise InputError(
             f"{np.count_nonzero(lost):,} cells have no position, section or labelled neighbour; "
             f"the first is {adata.obs_names[lost.argmax()]}. Remove those cells."
         )
-    rep, before = key + NICHE, adata.obsm.get(key + NICHE)
+    before = adata.obsm.get(rep)
     adata.obsm[rep] = np.nan_to_num(means)
     try:
         fitted = fit(adata, n_archetypes, use_rep=rep, key=key, **options)
@@ -72,27 +73,37 @@ def niches(
         adata.obsm.update({} if before is None else {rep: before})
         raise
     entry = read_entry(adata, key)
-    entry["record"] = to_record(**fitted.record, niches={"by": by, "n_neighbors": n_neighbors})
+    inputs = Lineage(adata).digests(key, ["cells", source, *section_inputs(adata, sections)])
+    settings = {"by": by, "n_neighbors": n_neighbors}
+    entry["record"] = to_record(**fitted.record, niches=settings, inputs=inputs)
     if columns is not None and fitted.positions.shape[1] == len(columns):
         entry["traits"] = pack_traits(pd.DataFrame(fitted.positions, columns=columns))
     write_entry(adata, key, entry)
-    return read_fit(adata, key, checked=True)
+    return read_fit(adata, key)
 
 
-def _described(adata: AnnData, by: str | None, k: int) -> tuple[Any, Array, list[str] | None]:
-    """Return what to average, which cells have it, and its columns' names."""
+def _described(
+    adata: AnnData, by: str | None, key: str, k: int
+) -> tuple[Any, Array, list[str] | None, str]:
+    """Return what to average, which cells have it, its columns' names, and where it is stored."""
     if by is None:
         space = Space.choose(adata, None, None, k)
-        return space.all_cells(adata).load(), kept_cells(adata), None
+        source = f"uns/{space.embedding}" if space.embedding else f"obsm/{space.rep}"
+        return space.all_cells(adata).load(), space.kept_cells(adata), None, source
+    if by == key:
+        raise InputError(
+            f"The niches would replace {by!r}, which they rest on. Choose another key."
+        )
     if by in get_keys(adata):
         placed = get_placement(adata, by)
-        return placed.values, placed.dominant.codes >= 0, list(placed.names)
+        return placed.values, placed.dominant.codes >= 0, list(placed.names), f"uns/{by}"
     if by not in adata.obs:
         raise unknown("obs column or key", by, [*get_keys(adata), *adata.obs.columns])
     codes, levels = pd.factorize(adata.obs[by], sort=True)
     if not 2 <= len(levels) <= _MAX_CATEGORIES:
         raise InputError(f"{by!r} has {len(levels):,} values; 2 to {_MAX_CATEGORIES} are needed.")
-    return sparse.eye_array(len(levels), format="csr")[codes], codes >= 0, list(map(str, levels))
+    indicators = sparse.eye_array(len(levels), format="csr")[codes]
+    return indicators, codes >= 0, list(map(str, levels)), f"obs/{by}"
 
 
 def _means(tree: KDTree, points: Array, values: Any, n: int) -> Array:

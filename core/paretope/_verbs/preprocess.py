@@ -12,13 +12,15 @@ from paretope._fitting.recipe import whole_number
 from paretope._preprocess.batches import batch_codes, harmonize
 from paretope._preprocess.dimensions import Rule, shuffled_pca
 from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
-from paretope._store import preprocessing as stored
-from paretope._store.entries import pack_table, require_free, to_record, write_entry
+from paretope._store import embeddings as stored
+from paretope._store.embeddings import Embedded
+from paretope._store.entries import MATRIX, pack_table, require_free, to_record, write_entry
+from paretope._store.expression import checksum, survey_expression
 from paretope._store.fits import for_all_cells, per_gene
-from paretope._store.origin import read_origin
+from paretope._store.matrices import GENE_ID, describe, gene_ids, surveyed
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context, hooks
-from paretope.plugins._context import Seed
+from paretope.plugins._context import Seed, seed_record
 from paretope.toolkit.pca import gene_components, project_genes
 
 _N_COMPONENTS = 50
@@ -40,6 +42,7 @@ def preprocess(
     n_dims: int | None = None,
     dimension_rule: Rule = "leading",
     batch_key: str | None = None,
+    key_added: str | None = None,
     random_state: Seed = 0,
     cancel: threading.Event | None = None,
 ) -> None:
@@ -56,16 +59,21 @@ def preprocess(
         dimension_rule: `leading` keeps the first components above the null; `paper` keeps any
             that exceeds the null's mean by one standard deviation, as ParTIpy does.
         batch_key: An `obs` column of batches for Harmony to merge.
+        key_added: Store the embedding in `obsm` under this name, beside any others.
         random_state: Seeds the shuffles and Harmony.
         cancel: Set it, from another thread, to stop.
     """
     n_top_genes = whole_number("n_top_genes", n_top_genes, 1, _MAX_GENES)
     if dimension_rule not in get_args(Rule):
         raise unknown("dimension_rule", dimension_rule, get_args(Rule))
-    require_free(adata, stored.KEY, "preprocessing")
+    key = stored.KEY if key_added is None else key_added
+    require_free(adata, key, stored.ROLE)
+    before, latest = Embedded.under(adata, key), Embedded.find(adata)
+    own = before.own_reps()
+    if key_added in adata.obsm and key_added not in own:
+        raise InputError(f"obsm[{key_added!r}] holds other data. Choose another key_added.")
     context = Context.seeded(random_state, cancel)
-    matrix, values = stored.read_matrix(adata, layer), values or read_origin(adata).get("values")
-    everything, survey = stored.survey_expression(adata, matrix, context, layer, values)
+    everything = survey_expression(adata, context, layer, values)
     rows = np.flatnonzero(everything.size_factors)
     expression = everything.subset(rows)
     batches = None if batch_key is None else batch_codes(adata.obs.iloc[rows], batch_key)
@@ -89,7 +97,7 @@ def preprocess(
         scores = project_genes(expression, loadings)
         advance()
 
-    entry: dict[str, object] = {"role": "preprocessing"}
+    entry: dict[str, object] = {"role": stored.ROLE}
     if n_dims is None:
         table = shuffled_pca(expression, genes, variances, dimension_rule, context)
         entry["dimensions"], dims = pack_table(table), np.flatnonzero(table["kept"]).tolist()
@@ -98,46 +106,60 @@ def preprocess(
         dims = list(range(n_dims))
 
     # Cells without counts lie at the origin, since other tools cannot take NaN.
-    own = stored.own_embeddings(adata)
-    embeddings = {_free_name(adata, "X_pca", own): for_all_cells(scores, rows, adata.n_obs, 0)}
-    use_rep = "X_pca"
-    if batches is not None:
-        use_rep = _free_name(adata, "X_pca_harmony", own)
-        embeddings[use_rep] = for_all_cells(
-            harmonize(scores, batches, context), rows, adata.n_obs, 0
-        )
-    elif use_rep not in embeddings:
+    results = [scores] if batches is None else [scores, harmonize(scores, batches, context)]
+    wanted = Embedded(adata, key, {}).reps
+    embeddings = {
+        _free_name(adata, name, own): for_all_cells(each, rows, adata.n_obs, 0)
+        for name, each in zip(wanted, results, strict=False)
+    }
+    *_, use_rep = embeddings
+    if (taken := wanted[len(results) - 1]) != use_rep:
         context.note(
-            "obsm['X_pca'] is yours. It is kept, and fits use it unless use_rep says otherwise."
+            f"obsm[{taken!r}] is yours, and is kept. Fits use the new obsm[{use_rep!r}] unless you "
+            f"pass use_rep={taken!r}."
         )
+    fingerprints = np.column_stack([Cells(each).fingerprints() for each in embeddings.values()])
+    identity, survey = stored.identity(fingerprints), surveyed(adata, layer)
+    matrix, of_matrix = describe(adata, layer, expression.values, identity)
     entry["record"] = to_record(
+        id=identity,
+        order=1 + (latest.record.get("order", 0) if latest else 0),
+        matrix=matrix,
         layer=layer,
         values=expression.values,
         looks_like=survey.looks_like,
         median_depth=float(np.median(survey.totals[rows])),
-        cells_checksum=stored.checksum(expression),
+        cells_checksum=checksum(expression),
+        n_top_genes=n_top_genes,
         n_variable=len(genes),
+        n_dims=n_dims,
         dims=dims,
         dimension_rule=dimension_rule if n_dims is None else None,
         batch_key=batch_key,
+        key_added=key_added,
+        random_state=seed_record(random_state),
         embeddings=list(embeddings),
         use_rep=use_rep,
         notes=context.notes,
     )
-    fingerprints = np.column_stack([Cells(each).fingerprints() for each in embeddings.values()])
     context.check()
 
-    adata.obs[stored.SIZE_FACTOR] = everything.size_factors
-    adata.obs[stored.DEPTH] = everything.depth
+    prefix = before.prefix
+    adata.obs[prefix + stored.SIZE_FACTOR] = everything.size_factors
+    adata.obs[prefix + stored.DEPTH] = everything.depth
     for name, column in {stored.MEAN: mean, stored.STD: std, stored.VARIABLE: variable}.items():
-        adata.var[name] = per_gene(adata, column)
-    adata.varm[stored.LOADINGS] = per_gene(adata, loadings)
+        adata.var[prefix + name] = per_gene(adata, column)
+    adata.var[GENE_ID] = gene_ids(adata)
+    adata.varm[prefix + stored.LOADINGS] = per_gene(adata, loadings)
     for name in own:
         del adata.obsm[name]
-    adata.obsm.update({**embeddings, stored.FINGERPRINTS: fingerprints})
-    write_entry(adata, stored.KEY, entry)
-    hooks.hook.paretope_stored(adata=adata, key=stored.KEY)
+    adata.obsm.update(
+        {**embeddings, prefix + stored.FINGERPRINTS: fingerprints, prefix + MATRIX: of_matrix}
+    )
+    write_entry(adata, key, entry)
+    hooks.hook.paretope_stored(adata=adata, key=key)
 
 
 def _free_name(adata: AnnData, wanted: str, own: list[str]) -> str:
-    return wanted if wanted in own or wanted not in adata.obsm else f"paretope_{wanted[2:]}"
+    free = wanted in own or wanted not in adata.obsm
+    return wanted if free else f"paretope_{wanted.removeprefix('X_')}"

@@ -8,9 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._fitting.checks import on_simplex
-from paretope._store.entries import require_free, to_record, write_entry
-from paretope._store.fits import fit_id
-from paretope._store.preprocessing import read_expression
+from paretope._store.embeddings import Embedded
+from paretope._store.entries import MATRIX, digest, require_free, to_record, write_entry
+from paretope._store.expression import expression_layer, read_expression
+from paretope._store.lineage import fit_id
+from paretope._store.matrices import GENE_ID, describe, gene_ids
 from paretope._types import Array
 from paretope._verbs.subjects import subject_for
 from paretope.errors import InputError
@@ -50,19 +52,28 @@ def project(
     name = key_added or f"{key}_{provenance(plugin)['name']}"
     require_free(target, name, "projection")
     context = Context.seeded(random_state, cancel)
-    subject: Any = subject_for(plugin, reference, key, None, context)
-    expression = read_expression(target, context, layer)
+    subject: Any = subject_for(plugin, reference, key, None, context)[0]
+    made = Embedded.find(target)
+    expression = read_expression(target, context, made, layer)
     with blame(plugin):
         values = plugin.map(subject, expression, context)
     values = _checked(plugin, values, target.n_obs, len(subject.names))
+    fitted, made_by = isinstance(subject, Subject), provenance(plugin)
+    source = fit_id(subject.positions) if fitted else digest(subject.profiles.to_numpy())
+    identity = digest(source, made_by["name"], made_by["parameters"])
+    matrix, fingerprints = describe(
+        target, expression_layer(made, layer), expression.values, identity
+    )
+    record = {"id": identity, "fit_key": key if fitted else None, "matrix": matrix}
     entry = {
         "role": "projection",
         "names": np.array(subject.names, dtype=object),
-        "fit": fit_id(subject.positions) if isinstance(subject, Subject) else "",
-        "record": to_record(mapper=provenance(plugin), returns=plugin.returns, notes=context.notes),
+        "fit": source if fitted else "",
+        "record": to_record(mapper=made_by, returns=plugin.returns, notes=context.notes, **record),
     }
     context.check()
-    target.obsm[name] = values
+    target.obsm.update({name: values, name + MATRIX: fingerprints})
+    target.var[GENE_ID] = gene_ids(target)
     write_entry(target, name, entry)
     hooks.hook.paretope_stored(adata=target, key=name)
     return pd.DataFrame(values, target.obs_names, list(subject.names), copy=True)

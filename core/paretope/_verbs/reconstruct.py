@@ -7,7 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._store.fits import get_fit
-from paretope._verbs.subjects import CellChoice, chosen_rows, fitted_subject
+from paretope._verbs.choosing import CellChoice, chosen_rows
+from paretope._verbs.subjects import fitted_subject
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context
 from paretope.toolkit.profiles import regressed_programs
@@ -27,7 +28,8 @@ def reconstruct(
     A network decodes the usages. A linear fit mixes programs regressed from them. Multiply by
     `obs["paretope_depth"]` for expected counts.
     """
-    fit, subject = get_fit(adata, key), fitted_subject(adata, key, None, Context.seeded())
+    fit = get_fit(adata, key)
+    subject = fitted_subject(adata, fit, None, Context.seeded(), set())
     rows, network = chosen_rows(adata, fit, cells), subject.network
     names = subject.expression.genes if network is None else network.genes
     wanted = names if genes is None else pd.Index([genes] if isinstance(genes, str) else genes)

@@ -128,8 +128,8 @@ def sweep(
     if len(ks) > 1:
         details["splits"] = splits(inputs.models)
     record = {
-        "use_rep": setup.space.rep,
-        "dims": setup.space.dims,
+        **setup.space.record,
+        "n_cells": len(setup.rows),
         "checksum": setup.space.checksum(adata),
         "criteria": [provenance(plugin) for plugin in plugins],
         **recipe.provenance(),

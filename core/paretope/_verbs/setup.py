@@ -8,7 +8,7 @@ from anndata import AnnData
 from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe
 from paretope._fitting.solve import Counts
-from paretope._store.preprocessing import GeneSpace, read_counts
+from paretope._store.expression import GeneSpace, expression_layer, read_counts
 from paretope._store.space import Space
 from paretope._types import Array
 from paretope.plugins import Context
@@ -21,7 +21,8 @@ class Setup:
     space: Space
     rows: Array
     cells: Cells
-    counts: Counts | None
+    counts: Counts | None = None
+    layers: tuple[str | None, ...] = ()  # the one that the counts came from
 
     @classmethod
     def of(
@@ -30,11 +31,12 @@ class Setup:
         """Read the embedding, and the counts too where the optimizer needs them."""
         rows, cells = space.cells_to_fit(adata)
         if "counts" not in recipe.optimizer.supports:
-            return cls(space, rows, cells, None)
-        expression = read_counts(adata, context, layer).subset(rows)
-        genes, depth = GeneSpace.of(adata, rows, cells), np.median(expression.depth)
+            return cls(space, rows, cells)
+        made = space.made(adata)
+        expression = read_counts(adata, context, made, layer).subset(rows)
+        genes, depth = GeneSpace.of(made, rows, cells), np.median(expression.depth)
 
         def embed(programs: Array) -> Array:
             return np.log1p(depth * programs) @ genes.loadings + genes.offset
 
-        return cls(space, rows, cells, Counts(expression, embed))
+        return cls(space, rows, cells, Counts(expression, embed), (expression_layer(made, layer),))

@@ -1,28 +1,28 @@
 """What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
+from paretope._data.expression import Expression
 from paretope._store.entries import read_entry
-from paretope._store.fits import Fit, get_fit, get_placement
-from paretope._store.placements import Placement, get_columns, get_keys
-from paretope._store.preprocessing import of_cells, read_counts, read_expression
-from paretope._store.tissue import get_sections
+from paretope._store.expression import of_cells, read_counts, read_expression
+from paretope._store.fits import Fit, current_placement
+from paretope._store.lineage import Lineage
+from paretope._store.placements import get_columns
+from paretope._store.space import Space
+from paretope._store.tissue import get_sections, section_inputs
 from paretope._types import Array, read_only
-from paretope.errors import InputError, unknown
+from paretope._verbs.choosing import CellChoice, chosen_rows
+from paretope.errors import InputError
 from paretope.plugins import Context, Network, Optimizer, Plugin, Projection, Published, Subject
 from paretope.plugins._registry import provenance, recreate
 from paretope.toolkit.usage import MAX_ARCHETYPES
-
-CellChoice: TypeAlias = (
-    Array | pd.Series | pd.Index | Sequence[int] | Sequence[str] | Sequence[bool]
-)
 
 
 def subject_for(
@@ -31,20 +31,10 @@ def subject_for(
     key: str,
     cells: CellChoice | None,
     context: Context,
-) -> Subject | Published | Projection:
-    """Return the view of `source` that `plugin` may read."""
-    if isinstance(source, AnnData) and get_keys(source).get(key) == "projection":
-        if "projections" not in plugin.supports:
-            raise InputError(
-                f"The {plugin.kind} {provenance(plugin)['name']!r} needs a fit, and {key!r} holds "
-                "a mapper's result."
-            )
-        placed = get_placement(source, key)
-        rows = chosen_rows(source, placed, cells)
-        sections = partial(_sections, source, rows, context)
-        return Projection(placed.names, placed.values[rows], _annotations(source, rows), sections)
+) -> tuple[Subject | Published | Projection, Callable[[], dict[str, Any]]]:
+    """Return the view of `source` that `plugin` may read, and a way to record what it has read."""
     if isinstance(source, AnnData):
-        return fitted_subject(source, key, cells, context)
+        return _stored(plugin, source, key, cells, context)
     if not isinstance(source, pd.DataFrame):
         raise InputError(
             f"Expected an AnnData or a DataFrame of profiles; got {type(source).__name__}."
@@ -54,15 +44,51 @@ def subject_for(
             f"The {plugin.kind} {provenance(plugin)['name']!r} needs cells here, and a table of "
             "profiles has none. Pass an AnnData with a fit."
         )
-    return _published(source)
+    return _published(source), dict
 
 
-def fitted_subject(adata: AnnData, key: str, cells: CellChoice | None, context: Context) -> Subject:
-    """Return the stored fit with some or all of its cells."""
-    fit = get_fit(adata, key)
-    rows = chosen_rows(adata, fit, cells)
+def _stored(
+    plugin: Plugin, adata: AnnData, key: str, cells: CellChoice | None, context: Context
+) -> tuple[Subject | Projection, Callable[[], dict[str, Any]]]:
+    lineage = Lineage(adata)
+    placed = current_placement(lineage, key)
+    given = [each for value in vars(plugin).values() for each in _texts(value)]
+    read = {"cells", *(f"obs/{name}" for name in given if name in adata.obs)}
+    inputs = partial(lineage.digests, key, read)
+    if isinstance(placed, Fit):
+        return fitted_subject(adata, placed, cells, context, read), inputs
+    if "projections" not in plugin.supports:
+        raise InputError(
+            f"The {plugin.kind} {provenance(plugin)['name']!r} needs a fit, and {key!r} holds "
+            "a mapper's result."
+        )
+    rows = chosen_rows(adata, placed, cells)
+    sections = partial(_sections, adata, rows, context, read)
+    return Projection(
+        placed.names, placed.values[rows], _annotations(adata, rows), sections
+    ), inputs
+
+
+def _texts(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [each for each in values if isinstance(each, str)]
+
+
+def fitted_subject(
+    adata: AnnData, fit: Fit, cells: CellChoice | None, context: Context, read: set[str]
+) -> Subject:
+    """Return a fit with some or all of its cells. What a plugin reads of it is added to `read`."""
+    rows, made = chosen_rows(adata, fit, cells), Space.recorded(adata, fit.record).made(adata)
     if len(rows) < 2:
         raise InputError(f"At least 2 fitted cells are needed; got {len(rows)}.")
+
+    def expression(reader: Callable[..., Expression], layer: str | None) -> Expression:
+        found = reader(adata, context, made, layer)
+        if fit.record["embedding"] and made and not made.locate_matrix():
+            Lineage(adata).require(fit.key)  # this pass saw an edit that a glance had missed
+        read.update(["genes", "expression" if layer is None else f"layers/{layer}"])
+        return found
+
     everyone = len(rows) == adata.n_obs
     return Subject(
         fit.names,
@@ -70,11 +96,12 @@ def fitted_subject(adata: AnnData, key: str, cells: CellChoice | None, context: 
         fit.usage if everyone else Cells(fit.usage).subset(rows).load(),
         (fit.cells if everyone else fit.cells.subset(rows)).kept(),
         _annotations(adata, rows),
-        lambda: of_cells(adata, read_expression(adata, context), rows),
-        lambda layer: read_counts(adata, context, layer).subset(rows),
+        lambda: of_cells(made, expression(read_expression, None), rows),
+        lambda layer: expression(read_counts, layer).subset(rows),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
         lambda: _network(adata, fit),
-        partial(_sections, adata, rows, context),
+        partial(_sections, adata, rows, context, read),
+        lambda name: read.add(f"obs/{name}"),
     )
 
 
@@ -84,10 +111,11 @@ def _annotations(adata: AnnData, rows: Array) -> pd.DataFrame:
 
 
 def _sections(
-    adata: AnnData, rows: Array, context: Context, section_key: str | None
+    adata: AnnData, rows: Array, context: Context, read: set[str], section_key: str | None
 ) -> dict[str, tuple[Array, Array]]:
     sections, places = get_sections(adata, section_key), np.full(adata.n_obs, -1)
     places[rows] = np.arange(len(rows))
+    read.update(section_inputs(adata, sections))
     if len(sections) > 1:
         by = " and ".join(map(repr, sections[0].columns))
         context.note(f"The cells are divided by {by} into {len(sections)} sections.")
@@ -110,25 +138,6 @@ def _network(adata: AnnData, fit: Fit) -> Network | None:
         lambda counts: plugin.encode(state, counts)[:, order],
         lambda usage: plugin.decode(state, usage[:, np.argsort(order)]),
     )
-
-
-def chosen_rows(adata: AnnData, fit: Placement, cells: CellChoice | None) -> Array:
-    """Return the rows of the fitted cells among `cells`."""
-    return fit.rows if cells is None else np.intersect1d(fit.rows, _rows(adata, cells))
-
-
-def _rows(adata: AnnData, cells: CellChoice) -> Array:
-    chosen = np.asarray(cells)
-    if chosen.dtype.kind in "OUT":
-        for name in pd.Index(chosen).difference(adata.obs_names)[:1]:
-            raise unknown("cell", name, adata.obs_names)
-        return np.flatnonzero(adata.obs_names.isin(chosen))
-    try:
-        return np.arange(adata.n_obs)[chosen]
-    except IndexError as error:
-        raise InputError(
-            f"cells must be a mask, row numbers or names of the cells: {error}"
-        ) from None
 
 
 def _published(table: pd.DataFrame) -> Published:

@@ -8,8 +8,11 @@ from anndata import AnnData
 
 from paretope._data.cells import Cells
 from paretope._data.source import Source
+from paretope._store.embeddings import Embedded
 from paretope._store.entries import read_entry
-from paretope._store.preprocessing import read_expression
+from paretope._store.expression import read_expression
+from paretope._store.lineage import Lineage
+from paretope._store.matrices import has_matrix
 from paretope.errors import unknown
 from paretope.plugins import Context
 
@@ -25,14 +28,16 @@ def get_values(
 
     The first that has this name is taken, unless `kind` says which.
     """
+    lineage = Lineage(adata)
     if name in adata.obs and kind in (None, "obs"):
         return adata.obs[name]
     archetypes = list(read_entry(adata, key).get("names", ()))
     if name in archetypes and kind in (None, "archetype"):
+        lineage.require(key)
         column = Cells(Source.of(adata.obsm[key], [archetypes.index(name)])).load()
         return pd.Series(column[:, 0], adata.obs_names, name=name)
-    if adata.X is not None and adata.n_vars and kind in (None, "gene"):
-        expression = read_expression(adata, Context.seeded(), glance=True)
+    if has_matrix(adata, None) and kind in (None, "gene"):
+        expression = read_expression(adata, Context.seeded(), Embedded.find(adata), glance=True)
         places = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])
         if len(places):
             gene = expression.of_genes(places[:1])

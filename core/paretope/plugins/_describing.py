@@ -46,6 +46,7 @@ class Subject:
     read_network: Callable[[], Network | None] = lambda: None
     sections: Sections = lambda _: {}
     """Given a section column, None or `auto`, returns each section's rows and coordinates."""
+    _record_column: Callable[[str], None] = lambda _: None
 
     @cached_property
     def network(self) -> Network | None:
@@ -58,9 +59,10 @@ class Subject:
         return self.read_expression()
 
     def column(self, name: str) -> "pd.Series":
-        """Return a column of `obs`, or raise an error that lists the columns."""
+        """Return a column of `obs`. The findings then go out of date when that column changes."""
         if name not in self.obs:
             raise unknown("obs column", name, self.obs.columns)
+        self._record_column(name)
         return self.obs[name]
 
 

@@ -1,0 +1,292 @@
+"""What each stored result rests on, and whether it still does.
+
+A matrix carries embeddings, an embedding carries fits and selections, and a fit carries findings
+and mapped results. What has a value for each cell stays current when cells are dropped or
+reordered. What was computed across cells, a selection or findings, needs the same set of cells.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from paretope._data.cells import Cells
+from paretope._data.source import Source
+from paretope._data.survey import HASH
+from paretope._store.embeddings import ROLE, Embedded, embedding_values
+from paretope._store.entries import (
+    FINGERPRINT,
+    MATRIX,
+    digest,
+    keys_with_role,
+    load_annotations,
+    read_entry,
+    read_record,
+    salt,
+)
+from paretope._store.expression import expression_layer
+from paretope._store.matrices import has_matrix, locate, matrix_name, surveyed, unsalted
+from paretope._store.space import Space
+from paretope._types import Array
+from paretope.errors import OutOfDateError
+
+SELECTION, FINDINGS = "selection", "findings"
+_CHANGES = {
+    "cells": "it was made on other cells",
+    "genes": "it was made on other genes",
+    "expression": "it was made from other expression values",
+}
+_JOINED = "it was joined with the results of other cells"
+
+
+def outdated(adata: AnnData, reference: AnnData | None = None) -> dict[str, str]:
+    """List the stored results that no longer rest on the data, and say how to renew each.
+
+    Args:
+        adata: An AnnData with any results.
+        reference: The AnnData whose fit was mapped onto `adata`. If it is given, mapped results
+            that came from an earlier fit count as out of date.
+
+    Returns:
+        A sentence for each result that is out of date. A result is named by its key, by
+        `key/selection`, or by `key/findings/name`.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> adata.X = adata.X[::-1]
+        >>> list(pt.outdated(adata))
+        ['paretope', 'archetypes']
+    """
+    lineage = Lineage(adata, reference)
+    problems = {"/".join(path): lineage.problem(*path) for path in lineage.results()}
+    return {name: problem for name, problem in problems.items() if problem}
+
+
+def fit_id(positions: Array) -> str:
+    """Return a short text that tells one fit from another."""
+    return f"{Cells(np.reshape(positions, (1, -1))).fingerprints().view(np.uint64)[0]:016x}"
+
+
+def projections_of(adata: AnnData, key: str) -> list[str]:
+    """List the mappers' results in `adata` that came from its own fit under `key`."""
+    return [
+        name for name in keys_with_role(adata, "projection") if _source(adata, name, adata) == key
+    ]
+
+
+def _source(adata: AnnData, key: str, reference: AnnData) -> str | None:
+    """Return the key of the fit in `reference` that a mapped result came from, if it is there."""
+    entry = read_entry(adata, key)
+    for name in keys_with_role(reference, "fit"):
+        fit = read_entry(reference, name)
+        named = read_record(entry).get("fit_key", name) == name
+        if named and "positions" in fit and fit_id(fit["positions"]) == entry.get("fit"):
+            return name
+    return None
+
+
+class Lineage:
+    """Answers whether results are current. It remembers its answers, so it serves one call."""
+
+    def __init__(self, adata: AnnData, reference: AnnData | None = None) -> None:
+        load_annotations(adata)
+        self.adata, self._reference = adata, reference
+        self._problems: dict[tuple[str, ...], str | None] = {}
+        self._digests: dict[tuple[str, str], str | None] = {}
+        self._tags: dict[str, Array] = {}
+
+    def results(self) -> Iterator[tuple[str, ...]]:
+        """Yield the path of each stored result: its key, then any part of its entry."""
+        for key in keys_with_role(self.adata, ROLE, "fit", "projection"):
+            entry = read_entry(self.adata, key)
+            if entry["role"] == ROLE or key in self.adata.obsm:
+                yield (key,)
+            if SELECTION in entry:
+                yield key, SELECTION
+            yield from ((key, FINDINGS, name) for name in entry.get(FINDINGS, ()))
+
+    def require(self, *path: str) -> None:
+        """Raise an `OutOfDateError` unless a result is current."""
+        if problem := self.problem(*path):
+            raise OutOfDateError(problem)
+
+    def problem(self, *path: str) -> str | None:
+        """Say why a result is out of date and how to renew it, or return None if it is current."""
+        if path not in self._problems:
+            self._problems[path] = None  # two fits of niches can come to rest on each other
+            key, entry = path[0], read_entry(self.adata, path[0])
+            if path[1:] == (SELECTION,):
+                what, verb, why = f"selection of {key!r}", "select", self._selection(entry)
+            elif len(path) > 1:
+                what, verb = f"result {unquote(path[2])!r} of {key!r}", "characterize"
+                if inherited := self.problem(key):
+                    self._problems[path] = inherited
+                    return inherited
+                why = self._findings(key, entry[FINDINGS][path[2]])
+            elif entry["role"] == ROLE:
+                what, verb, why = f"embedding {key!r}", "", self._embedding(key)
+            elif entry["role"] == "fit":
+                verb = "niches" if "niches" in read_record(entry) else "fit"
+                what, why = f"fit {key!r}", self._fit(key, entry)
+            else:
+                what, verb, why = f"mapped result {key!r}", "project", self._mapped(key, entry)
+            self._problems[path] = why and (
+                f"The {what} is out of date (stale): {why}. {self._renewal(path, entry, verb)}."
+            )
+        return self._problems[path]
+
+    def digests(self, key: str, inputs: Iterable[str]) -> dict[str, str | None]:
+        """Return what to record about some inputs of a result that rests on the one under `key`.
+
+        An input is `cells`, `genes`, `expression`, or a path such as `obs/donor` or `uns/key`.
+        """
+        for name in (inputs := sorted(inputs)):
+            if (key, name) not in self._digests:
+                self._digests[key, name] = self._digest(key, name)
+        return {name: self._digests[key, name] for name in inputs}
+
+    def _renewal(self, path: tuple[str, ...], entry: Mapping[str, Any], verb: str) -> str:
+        if entry["role"] == ROLE:
+            return Embedded.under(self.adata, path[0]).renewal
+        latest = Embedded.find(self.adata) if verb in ("fit", "select", "niches") else None
+        if latest and not (latest.locate_matrix() and latest.has_same_cells()):
+            return f"{latest.renewal}, and then paretope.{verb}"
+        return f"Call paretope.{verb} again"
+
+    def _embedding(self, key: str) -> str | None:
+        made = Embedded.under(self.adata, key)
+        if not made.record:
+            return _JOINED
+        rep = made.reps[-1]
+        return self._matrix_of(made) if made.own_reps(rep) else f"obsm[{rep!r}] has changed"
+
+    def _matrix_of(self, made: Embedded) -> str | None:
+        if not made.record:
+            return "the record of its embedding is gone"
+        return None if made.locate_matrix() else _replaced(made.record["layer"])
+
+    def _space(self, space: Space) -> str | None:
+        if not space.is_in(self.adata):
+            return f"obsm[{space.rep!r}] is gone or has changed"
+        return space.embedding and self._matrix_of(Embedded.under(self.adata, space.embedding))
+
+    def _fit(self, key: str, entry: Mapping[str, Any]) -> str | None:
+        record, stored = read_record(entry), self.adata.obsm.get(key + FINGERPRINT)
+        if not record or stored is None or not {"positions", "flags"} <= entry.keys():
+            return _JOINED
+        if "id" not in record:  # format 1, whose fingerprints are not particular to one fit
+            placed = ~np.isnan(Cells(Source.of(self.adata.obsm[key], [0])).load())
+            if placed.sum() > record["n_cells"]:
+                return _JOINED
+        space = Space.recorded(self.adata, record)
+        if space.is_in(self.adata) and not space.all_cells(self.adata).has_fingerprints(
+            Source.of(stored, [0]), salt(record.get("id"), np.int64)
+        ):
+            return f"obsm[{space.rep!r}] has changed, or holds cells that were not fitted"
+        inputs = record.get("inputs", {})
+        if inputs and self.digests(key, ["cells"])["cells"] != inputs["cells"]:
+            inputs = {name: each for name, each in inputs.items() if name.startswith("uns/")}
+        return self._space(space) or self._own_matrix(key, record) or self._changed(key, inputs)
+
+    def _selection(self, entry: Mapping[str, Any]) -> str | None:
+        record = read_record(entry[SELECTION])
+        if not record or "table" not in entry[SELECTION]:
+            return _JOINED
+        space = Space.recorded(self.adata, record)
+        if space.is_in(self.adata) and space.checksum(self.adata) != record["checksum"]:
+            return f"the cells in obsm[{space.rep!r}] have changed"
+        return self._space(space)
+
+    def _mapped(self, key: str, entry: Mapping[str, Any]) -> str | None:
+        if not (record := read_record(entry)) or "fit" not in entry:
+            return _JOINED
+        reference = self.adata if self._reference is None else self._reference
+        source = _source(self.adata, key, reference)
+        if source is None and self._reference is not None and entry["fit"]:
+            return "it came from a fit that the reference no longer holds"
+        lineage = self if reference is self.adata else Lineage(reference)
+        if source is not None and lineage.problem(source):
+            return f"so is the fit {source!r} that it came from"
+        return self._own_matrix(key, record)
+
+    def _own_matrix(self, key: str, record: Mapping[str, Any]) -> str | None:
+        """Check the matrix that a mapper, or an optimizer of counts, read for itself."""
+        if "matrix" not in record or locate(self.adata, record["matrix"], key + MATRIX):
+            return None
+        return _replaced(record["matrix"]["layer"])
+
+    def _findings(self, key: str, stored: Mapping[str, Any]) -> str | None:
+        if not {"record", "table"} <= stored.keys():
+            return _JOINED
+        return self._changed(key, read_record(stored).get("inputs", {}))
+
+    def _changed(self, key: str, inputs: Mapping[str, str | None]) -> str | None:
+        for name in sorted(inputs, key=lambda name: name != "cells"):
+            # An input that is absent, such as a column that was not saved, contradicts nothing.
+            if self.digests(key, [name])[name] not in (None, inputs[name]):
+                part, _, own = name.partition("/")
+                return f"{part}[{own!r}] has changed" if own else _CHANGES[name]
+        return None
+
+    def _digest(self, key: str, name: str) -> str | None:
+        adata, (part, _, own) = self.adata, name.partition("/")
+        if name == "cells":
+            return digest(self._cell_tags(key).sum(), adata.n_obs)
+        if name == "genes":
+            return digest(
+                pd.util.hash_array(adata.var_names.to_numpy(object), categorize=False).sum()
+            )
+        if part == "uns":
+            record = read_record(read_entry(adata, own))
+            return digest(record.get("id"), bool(record) and self.problem(own) is None)
+        if part in ("expression", "layers"):
+            return self._matrix_digest(key, own or None)
+        if own not in getattr(adata, part):
+            return None
+        if part == "obs":
+            return self._summed(key, _hashes(adata.obs[own]))
+        return self._summed(key, Cells(embedding_values(adata, own)).fingerprints())
+
+    def _matrix_digest(self, key: str, layer: str | None) -> str | None:
+        made = Space.recorded(self.adata, read_record(read_entry(self.adata, key))).made(self.adata)
+        layer = expression_layer(made, layer)
+        if made and "matrix" in made.record and made.locate_matrix() == [layer]:
+            # These stay as they are when the counts are normalised.
+            fingerprints = unsalted(made.record["matrix"], made.part("obsm", MATRIX))
+        elif has_matrix(self.adata, layer):
+            fingerprints = surveyed(self.adata, layer).fingerprints
+        else:
+            return None
+        return self._summed(key, fingerprints[:, HASH])
+
+    def _summed(self, key: str, hashes: Array) -> str:
+        """Return a digest of one hash a cell, which changes if cells trade their values."""
+        return digest(np.dot(self._cell_tags(key), hashes.astype(np.int64, copy=False)))
+
+    def _cell_tags(self, key: str) -> Array:
+        """Return a number for each cell that is particular to the fit or mapped result."""
+        if key not in self._tags:
+            obsm = self.adata.obsm
+            if key + FINGERPRINT in obsm:
+                tags = np.asarray(Source.of(obsm[key + FINGERPRINT]).read())[:, 0]
+            else:
+                tags = Cells(obsm[key]).fingerprints()
+            self._tags[key] = tags | 1
+        return self._tags[key]
+
+
+def _replaced(layer: str | None) -> str:
+    return f"{matrix_name(layer)} holds other values, or other cells, than it was made from"
+
+
+def _hashes(column: pd.Series) -> Array:
+    """Hash a column's values, alike for text and for the categories that files turn it into."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pd.util.hash_array(column.to_numpy(np.float64))
+    values = column.array if column.dtype == "category" else pd.Categorical(column)
+    labels = np.array([*map(str, values.categories), ""], dtype=object)
+    return pd.util.hash_array(labels, categorize=False).view(np.int64)[values.codes]
