@@ -63,7 +63,7 @@ def write(
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist.")
     require_writable(path)
-    load_annotations(adata)
+    _load_tables(adata)
     if path.exists() and follows({**matrices(adata), "": adata.obsm}, path):
         raise InputError(
             f"This AnnData reads its matrices from {path}, and would get other values once that "
@@ -102,6 +102,17 @@ def require_writable(path: PathLike) -> None:
     if path.exists() and not _is_anndata(path):
         raise InputError(f"{path} is not an AnnData store, so it is not replaced.")
     require_permission(path)
+
+
+def _load_tables(adata: AnnData) -> None:
+    """Load what anndata's `read_lazy` left on disk and cannot write."""
+    load_annotations(adata)
+    if adata.raw is not None and hasattr(adata.raw.var, "to_memory"):
+        adata.raw._var = adata.raw.var.to_memory()
+    for part in (adata.obsm, adata.varm):
+        for name in [n for n, each in part.items() if hasattr(each, "iloc")]:
+            if hasattr(part[name], "to_memory"):
+                part[name] = part[name].to_memory()
 
 
 def _is_anndata(path: Path) -> bool:
