@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from paretope import errors, plugins, simulate, testing
+    from paretope import defaults, errors, plugins, simulate, testing
     from paretope._data.images import Image
     from paretope._fitting.estimator import Archetypes
     from paretope._read import read
@@ -52,6 +52,7 @@ __all__ = [
     "benchmark",
     "can_save",
     "characterize",
+    "defaults",
     "errors",
     "fit",
     "get_columns",
@@ -88,6 +89,7 @@ __all__ = [
 
 # Each name is imported on first use, which keeps `import paretope` instant.
 _MODULES = {
+    "defaults": "paretope.defaults",
     "errors": "paretope.errors",
     "pl": "paretope_widgets.plots",
     "plugins": "paretope.plugins",

@@ -88,6 +88,13 @@ def test_two_providers_of_one_name_must_be_told_apart(register):
     assert isinstance(create(Initializer, "local:aa++"), First)
 
 
+def test_another_package_with_a_default_plugins_name_changes_nothing(fitted, register):
+    register(First, "aa++")
+    assert pt.fit(fitted, 3).record["initializer"]["provider"] == "paretope"
+    assert pt.select(fitted, [2, 3]).record["initializer"]["provider"] == "paretope"
+    assert pt.Archetypes().fit(fitted.obsm["X_pca"]).r2_ > 0
+
+
 def test_parameters_come_from_the_annotations(register):
     with pytest.raises(InputError, match="'offset': .* greater than or equal to 0; got -1"):
         First(offset=-1)

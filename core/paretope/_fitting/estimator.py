@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from paretope import defaults
 from paretope._data.cells import Cells
 from paretope._data.source import is_dask
 from paretope._fitting.recipe import Recipe, archetype_count
@@ -35,8 +36,8 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self,
         n_archetypes: int = 3,
         *,
-        initializer: str | Initializer = "aa++",
-        optimizer: str | Optimizer = "active_set",
+        initializer: str | Initializer = defaults.INITIALIZER,
+        optimizer: str | Optimizer = defaults.OPTIMIZER,
         coreset: str | Coreset | None = None,
         delta: float = 0.0,
         n_restarts: int = 1,

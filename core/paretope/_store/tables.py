@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import (
     escape,
@@ -26,7 +27,7 @@ from paretope._store.lineage import FINDINGS, SELECTION, Lineage
 from paretope._types import Array
 from paretope.errors import InputError, OutOfDateError
 from paretope.plugins import Findings, Optimizer, hooks
-from paretope.plugins._registry import recreate
+from paretope.plugins._registry import recreate, shortest
 from paretope.toolkit.matching import pair_up
 
 _RECIPE = ("use_rep", "delta", "robust")
@@ -113,8 +114,9 @@ def get_ellipsoids(adata: AnnData, key: str = "archetypes") -> tuple[Array, Arra
     table = selection.details.get("ellipsoids", pd.DataFrame(columns=["n_archetypes"]))
     table = table[table["n_archetypes"] == k]
     if table.empty or not selection.describes(fit) or not set(fit.record["dims"]) <= set(swept):
+        criterion = shortest("criterion", defaults.ELLIPSOIDS)
         raise InputError(
-            "Call paretope.select with criteria='bootstrap' and this fit's embedding, optimizer "
+            f"Call paretope.select with criteria={criterion!r} and this fit's embedding, optimizer "
             f"and K = {k} first."
         )
     dims = [swept.index(dim) for dim in fit.record["dims"]]

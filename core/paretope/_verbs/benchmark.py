@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe, archetype_count, whole_number
 from paretope._fitting.solve import solve
@@ -65,7 +66,9 @@ def benchmark(
     k, n_seeds = archetype_count(n_archetypes), whole_number("n_seeds", n_seeds, 1)
     _, cells = Space.choose(adata, use_rep, n_dims, k).cells_to_fit(adata)
     context = Context.seeded()
-    full = solve(cells, k, Recipe.of("aa++", "active_set", None, 0, 1, None), context).r2
+    full = solve(
+        cells, k, Recipe.of(defaults.INITIALIZER, defaults.OPTIMIZER, None, 0, 1, None), context
+    ).r2
     few = cells.subset(np.unique(np.linspace(0, len(cells) - 1, 600).astype(int)))
 
     def measure(
@@ -110,7 +113,7 @@ def benchmark(
                 {
                     "coreset": name,
                     "fraction": fraction,
-                    **measure("aa++", "active_set", name, fraction),
+                    **measure(defaults.INITIALIZER, defaults.OPTIMIZER, name, fraction),
                 }
             )
             advance()

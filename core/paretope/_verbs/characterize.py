@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._store.entries import require_plain_key, with_archetypes
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
@@ -19,7 +20,7 @@ from paretope.plugins._registry import blame, provenance, require
 
 def characterize(
     adata: AnnData | pd.DataFrame,
-    characterizer: str | Characterizer = "profiles",
+    characterizer: str | Characterizer = defaults.CHARACTERIZER,
     *,
     cells: CellChoice | None = None,
     key: str = "archetypes",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._data.cells import Cells
 from paretope._fitting import flags
 from paretope._fitting.recipe import Recipe, archetype_count
@@ -34,8 +35,8 @@ def fit(
     *,
     use_rep: str | None = None,
     n_dims: int | None = None,
-    initializer: str | Initializer = "aa++",
-    optimizer: str | Optimizer = "active_set",
+    initializer: str | Initializer = defaults.INITIALIZER,
+    optimizer: str | Optimizer = defaults.OPTIMIZER,
     coreset: str | Coreset | None = None,
     delta: float = 0.0,
     n_restarts: int = 1,

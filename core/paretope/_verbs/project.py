@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._fitting.checks import on_simplex
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import MATRIX, digest, require_free, to_record, write_entry
@@ -24,7 +25,7 @@ from paretope.plugins._registry import blame, provenance, require
 def project(
     reference: AnnData | pd.DataFrame,
     target: AnnData,
-    mapper: str | Mapper = "ulm",
+    mapper: str | Mapper = defaults.MAPPER,
     *,
     layer: str | None = None,
     key: str = "archetypes",

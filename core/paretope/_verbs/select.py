@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
@@ -43,8 +44,8 @@ def select(
     criteria: str | Criterion | Sequence[str | Criterion] | None = None,
     use_rep: str | None = None,
     n_dims: int | None = None,
-    initializer: str | Initializer = "aa++",
-    optimizer: str | Optimizer | Sequence[str | Optimizer] = "active_set",
+    initializer: str | Initializer = defaults.INITIALIZER,
+    optimizer: str | Optimizer | Sequence[str | Optimizer] = defaults.OPTIMIZER,
     coreset: str | Coreset | None = None,
     delta: float = 0.0,
     n_restarts: int = 1,

@@ -28,8 +28,7 @@ from paretope.plugins._fitting import (
     Sweep,
     Verdict,
 )
-from paretope.plugins._hooks import Hooks, Task, hookimpl, hooks
-from paretope.plugins._offers import Offer
+from paretope.plugins._hooks import Hooks, Offer, Task, hookimpl, hooks
 from paretope.plugins._registry import (
     available,
     create,
@@ -38,6 +37,7 @@ from paretope.plugins._registry import (
     names,
     offers,
     register,
+    shortest,
     unregister,
 )
 from paretope.toolkit.sampling import Sample
@@ -83,6 +83,7 @@ __all__ = [
     "names",
     "offers",
     "register",
+    "shortest",
     "unregister",
 ]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from paretope import defaults
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._types import Array
@@ -177,7 +178,7 @@ class Optimizer(Plugin):
     """Finds the archetypes. May support `weights`, `delta` and `counts`."""
 
     kind = "optimizer"
-    criteria: ClassVar[tuple[str, ...]] = ("variance_explained",)
+    criteria: ClassVar[tuple[str, ...]] = defaults.CRITERIA
     """What `select` judges this optimizer's fits by, unless the user says."""
 
     @abstractmethod

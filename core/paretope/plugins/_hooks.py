@@ -1,18 +1,45 @@
-"""The pluggy hooks: six that list plugins, and three that announce what happens."""
+"""The pluggy hooks: one that lists each kind of plugin, and three that announce what happens."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from paretope.plugins._offers import Offer
-
 hookspec = pluggy.HookspecMarker("paretope")
 hookimpl = pluggy.HookimplMarker("paretope")
+
+GROUPS = {
+    "reader": "readers",
+    "embedder": "embedders",
+    "initializer": "initializers",
+    "optimizer": "optimizers",
+    "coreset": "coresets",
+    "criterion": "criteria",
+    "characterizer": "characterizers",
+    "mapper": "mappers",
+    "view": "views",
+}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A plugin that is known by name. `load` imports it and returns its class."""
+
+    kind: str
+    name: str
+    provider: str
+    version: str
+    load: Callable[[], Any]
+    target: str = ""  # `module:class`, where known
+
+    @property
+    def full_name(self) -> str:
+        """The name that tells it from another provider's."""
+        return f"{self.provider}:{self.name}"
 
 
 @dataclass(eq=False)
@@ -29,28 +56,40 @@ class Hooks:
     """Register an object with any of these methods through `paretope.plugins.hooks.register`."""
 
     @hookspec
-    def paretope_initializers(self) -> Iterable["Offer"] | None:
+    def paretope_readers(self) -> Iterable[Offer] | None:
+        """List readers without importing them."""
+
+    @hookspec
+    def paretope_embedders(self) -> Iterable[Offer] | None:
+        """List embedders without importing them."""
+
+    @hookspec
+    def paretope_initializers(self) -> Iterable[Offer] | None:
         """List initializers without importing them."""
 
     @hookspec
-    def paretope_optimizers(self) -> Iterable["Offer"] | None:
+    def paretope_optimizers(self) -> Iterable[Offer] | None:
         """List optimizers without importing them."""
 
     @hookspec
-    def paretope_coresets(self) -> Iterable["Offer"] | None:
+    def paretope_coresets(self) -> Iterable[Offer] | None:
         """List coresets without importing them."""
 
     @hookspec
-    def paretope_criteria(self) -> Iterable["Offer"] | None:
+    def paretope_criteria(self) -> Iterable[Offer] | None:
         """List criteria without importing them."""
 
     @hookspec
-    def paretope_characterizers(self) -> Iterable["Offer"] | None:
+    def paretope_characterizers(self) -> Iterable[Offer] | None:
         """List characterizers without importing them."""
 
     @hookspec
-    def paretope_mappers(self) -> Iterable["Offer"] | None:
+    def paretope_mappers(self) -> Iterable[Offer] | None:
         """List mappers without importing them."""
+
+    @hookspec
+    def paretope_views(self) -> Iterable[Offer] | None:
+        """List views without importing them."""
 
     @hookspec(firstresult=True)
     def paretope_progress(self, task: Task) -> bool | None:

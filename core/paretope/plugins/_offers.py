@@ -1,42 +1,14 @@
 """The two sources of plugins: installed entry points, and classes registered by hand."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import Distribution, entry_points
-from typing import Any
 
-from paretope.plugins._hooks import hookimpl
-
-GROUPS = {
-    "initializer": "initializers",
-    "optimizer": "optimizers",
-    "coreset": "coresets",
-    "criterion": "criteria",
-    "characterizer": "characterizers",
-    "mapper": "mappers",
-}
-
-
-@dataclass(frozen=True)
-class Offer:
-    """A plugin that is known by name. `load` imports it and returns its class."""
-
-    kind: str
-    name: str
-    provider: str
-    version: str
-    load: Callable[[], Any]
-    target: str = ""  # `module:class`, where known
-
-    @property
-    def full_name(self) -> str:
-        """The name that tells it from another provider's."""
-        return f"{self.provider}:{self.name}"
+from paretope.plugins._hooks import GROUPS, Offer, hookimpl
 
 
 class Source:
-    """Answers all six listing hooks from one function of the kind."""
+    """Answers all the listing hooks from one function of the kind."""
 
     def __init__(self, offers: Callable[[str], list[Offer]]) -> None:
         for kind, group in GROUPS.items():

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from paretope.errors import InputError, ParetopeError, PluginError, unknown
 from paretope.plugins._base import CONTRACT, Plugin, validate
-from paretope.plugins._hooks import hooks
-from paretope.plugins._offers import GROUPS, Offer, Source, installed
+from paretope.plugins._hooks import GROUPS, Offer, hooks
+from paretope.plugins._offers import Source, installed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +30,7 @@ def register(cls: type[Kind], name: str | None = None) -> type[Kind]:
     Its provider is `local`. Registering a name again replaces the class, as a notebook needs.
     """
     if getattr(cls, "kind", None) not in GROUPS:
-        raise PluginError(f"{cls!r} must subclass one of the six kinds in paretope.plugins.")
+        raise PluginError(f"{cls!r} must subclass one of the kinds in paretope.plugins.")
     offer = Offer(cls.kind, name or cls.__name__.lower(), "local", "", lambda: cls)
     load_offer(offer)
     _registered[offer.kind, offer.name] = offer
@@ -58,6 +58,12 @@ def names(kind: str) -> list[str]:
     known = offers(kind)
     plain = [offer.name for offer in known]
     return [offer.name if plain.count(offer.name) == 1 else offer.full_name for offer in known]
+
+
+def shortest(kind: str, name: str) -> str:
+    """Return a plugin's name as `names` lists it: without its provider, if that is unambiguous."""
+    offer = find(kind, name)
+    return offer.name if offer.name in names(kind) else offer.full_name
 
 
 def available(kind: str | None = None, *, check: bool = False) -> "pd.DataFrame":

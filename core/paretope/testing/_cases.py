@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 import paretope as pt
+from paretope import defaults
 from paretope.plugins import Optimizer, Plugin, create, hooks
 
 K = 3
@@ -75,7 +76,10 @@ def run(plugin: Any, adata: AnnData, cancel: threading.Event | None = None) -> d
             pt.project(adata, adata, plugin, key_added="checked", cancel=cancel)
         else:
             # Without its search, the default optimizer's result depends on the start.
-            recipe = {"optimizer": create(Optimizer, "active_set", effort=0), plugin.kind: plugin}
+            recipe = {
+                "optimizer": create(Optimizer, defaults.OPTIMIZER, effort=0),
+                plugin.kind: plugin,
+            }
             pt.fit(adata, K, cancel=cancel, **recipe)
     return stored(plugin.kind, adata)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from paretope import defaults
 from paretope._data.cells import Block, Cells
 from paretope._types import Array
 from paretope.errors import InputError
@@ -59,7 +60,7 @@ def profile_table(subject: Subject | Published, context: Context) -> pd.DataFram
     if isinstance(subject, Published):
         table = subject.profiles
     else:
-        table = create(Characterizer, "paretope:profiles").characterize(subject, context).wide()
+        table = create(Characterizer, defaults.PROFILES).characterize(subject, context).wide()
     return table.loc[:, np.isfinite(table.to_numpy()).all(axis=0)]
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any, TypeVar
 
 from paretope.errors import InputError, unknown
-from paretope.plugins import Plugin, create, find, load_offer
+from paretope.plugins import Plugin, create, find, load_offer, shortest
 from paretope_widgets.forms import Field
 
 Kind = TypeVar("Kind", bound=Plugin)
@@ -23,6 +23,7 @@ class Settings:
 
     def create(self, kind: type[Kind], name: str, **defaults: Any) -> Kind:
         """Return the plugin `name`, given those `defaults` that it has a parameter for."""
+        name = shortest(kind.kind, name)
         schema = load_offer(find(kind.kind, name)).schema()
         fields = schema["properties"]
         parameters = {
