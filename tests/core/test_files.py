@@ -112,7 +112,7 @@ def test_an_h5ad_file_rewritten_where_it_lies_is_refused_and_can_be_read_again(h
     cells().write_h5ad("a.h5ad")
     cells(1).write_h5ad("b.h5ad")
     adata = pt.read("a.h5ad", lazy=True)
-    shutil.copyfile("b.h5ad", "a.h5ad")
+    assert python("pt.read('b.h5ad').write_h5ad('a.h5ad')").returncode == 0
     for use in (pt.preprocess, lambda each: pt.write(each, "c.h5ad")):
         with pytest.raises(InputError, match="a.h5ad is gone or has changed"):
             use(adata)

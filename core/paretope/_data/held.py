@@ -7,6 +7,7 @@ matrix is read through private hard links to its files, and a file that has chan
 import asyncio
 import hashlib
 import os
+import sys
 import weakref
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -71,15 +72,15 @@ def held(element: Any, address: str | None = None) -> Any:
     return element if hasattr(element, "shape") else sparse_dataset(element)
 
 
-def require_unchanged(array: Any) -> None:
-    """Refuse a matrix whose h5ad file or remote store has been rewritten since it was opened."""
+def require_unchanged(array: Any, *, remote: bool = True) -> None:
+    """Refuse a matrix whose h5ad file or `remote` store has been rewritten since it was opened."""
     node = getattr(array, "group", array)
     if isinstance(node, h5py.HLObject):
         if not node.id.valid:
             raise _changed("The h5ad file of this matrix")
         if _was_rewritten(node):
             raise _changed(_OPENED[node.id.fileno][0])
-    elif isinstance(store := getattr(node, "store", None), _Watched) and store.has_changed():
+    elif remote and isinstance(getattr(node, "store", None), _Watched) and node.store.has_changed():
         raise _changed(node.store_path)
 
 
@@ -258,6 +259,13 @@ def open_h5(path: Path) -> h5py.File:
     """Open an HDF5 file through a link, so that no handle is on the name that may be replaced."""
     links = Links([os.path.realpath(path)], path.resolve())
     file = h5py.File(f"{links.folder}/0" if links.folder else path)
+    if sys.platform != "win32":
+        import fcntl
+
+        # A writer in another process empties the file before it sees HDF5's lock, and then stops.
+        # `locking=False` would keep this process from opening the file in the usual way.
+        with suppress(OSError):
+            fcntl.flock(file.id.get_vfd_handle(), fcntl.LOCK_UN)
     _OPENED.setdefault(file.id.fileno, (path, _state_of(file)))
     weakref.finalize(file, id, _LINKS.setdefault(file.id.fileno, links))
     return file

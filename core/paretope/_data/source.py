@@ -82,6 +82,12 @@ class Source:
 
     def read(self) -> Any:
         """Return the rows as a numpy array or a sparse matrix. It may be a view."""
+        try:
+            return self._read()
+        finally:  # the file may have been rewritten in mid-pass
+            require_unchanged(self.array, remote=False)
+
+    def _read(self) -> Any:
         rows = self.rows
         if is_dask(self.array):
             return self.lazy().compute()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from paretope._data.held import METADATA
 from paretope._data.links import sweep
 from paretope.errors import InputError
 
@@ -121,7 +122,7 @@ def replacing(
 
 def _take_permissions(new: Path, old: Path) -> None:
     """Give each file and folder those of its predecessor, or else of the store's top level."""
-    any_file = next(filter(Path.is_file, old.glob("*")), None)
+    any_file = next(filter(Path.is_file, (old / name for name in sorted(METADATA))), None)
 
     def within(folder: Path, earlier: Path) -> None:
         for entry in list(os.scandir(folder)):
