@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from paretope._data.blocks import Blocks, Visit
+from paretope._data.held import require_unchanged
 from paretope._data.source import Source, reopened
 from paretope._data.transpose import by_rows
 from paretope._types import Array
@@ -30,6 +31,7 @@ class Matrix:
     @classmethod
     def of(cls, array: Any) -> "Matrix":
         """Wrap a dense, sparse, on-disk or dask matrix."""
+        require_unchanged(array, remote=False)  # a closed file does not even tell its shape
         if getattr(array, "format", "csr") != "csr":  # each slice of rows would scan every column
             array = sparse.csr_array(array) if sparse.issparse(array) else by_rows(reopened(array))
         size = int(np.clip(_BLOCK_ENTRIES // array.shape[1], 64, 8192))

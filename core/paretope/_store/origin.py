@@ -6,7 +6,6 @@ from typing import Any
 
 from anndata import AnnData
 
-from paretope._data.held import require_unchanged
 from paretope._store.entries import read_entry, to_record, versioned
 from paretope.errors import InputError
 
@@ -25,8 +24,8 @@ def table_path(adata: AnnData, store: Path) -> Path:
 
 
 def require_found(adata: AnnData, layer: str | None) -> None:
-    """Refuse `X` or a layer whose file has changed, before it was opened or since."""
-    require_unchanged(matrix := adata.X if layer is None else adata.layers.get(layer))
+    """Say why `X` or a layer is absent, if it was left in an input that `read` could not use."""
+    matrix = adata.X if layer is None else adata.layers.get(layer)
     name = "X" if layer is None else f"layers/{layer}"
     if matrix is None and (facts := read_origin(adata).get("left_out", {}).get(name)):
         raise InputError(
