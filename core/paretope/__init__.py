@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from paretope._fitting.estimator import Archetypes
     from paretope._read import read
     from paretope._read.ome_zarr import read_image
+    from paretope._store.drafts import Draft
     from paretope._store.files import locked, replacing
     from paretope._store.fits import Fit, get_fit, get_placement
     from paretope._store.lineage import outdated
@@ -42,6 +43,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Archetypes",
     "Benchmark",
+    "Draft",
     "Findings",
     "Fit",
     "Image",
@@ -102,6 +104,7 @@ _HOMES = {
     "_fitting.estimator": ["Archetypes"],
     "_read": ["read"],
     "_read.ome_zarr": ["read_image"],
+    "_store.drafts": ["Draft"],
     "_store.files": ["locked", "replacing"],
     "_store.fits": ["Fit", "get_fit", "get_placement"],
     "_store.naming": ["require_column_name"],

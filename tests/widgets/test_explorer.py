@@ -110,7 +110,7 @@ def test_a_selection_is_offered_in_other_panels_which_keep_their_choices(fitted)
     condition = opened(explorer, "Conditions").form.form.controls["condition"]
     batches.value, condition.value = "donor", "condition"
     opened(explorer, "Space").plot._finish([(0, 0), (9, 0), (9, 9)])
-    assert opened(explorer, "Fit").preprocessing.values == {"batch_key": "donor"}
+    assert opened(explorer, "Fit").preprocessing.values["batch_key"] == "donor"
     form = opened(explorer, "Conditions").form.form
     # The browser may be sending a choice to the control that it shows, so that one must stay.
     assert form.controls["condition"] is condition and form.values == {"condition": "condition"}

@@ -1,7 +1,5 @@
 """The plugin in a real viewer."""
 
-import time
-
 import anndata as ad
 import numpy as np
 import pytest
@@ -20,65 +18,6 @@ def section():
     pt.preprocess(adata)
     pt.fit(adata, 3)
     return adata
-
-
-@pytest.fixture
-def viewer(screen, monkeypatch):
-    from paretope_widgets.napari import dock
-
-    viewer, errors = napari.Viewer(), []
-    monkeypatch.setattr(dock, "show_error", errors.append)
-    viewer.window.resize(1300, 850)
-    yield Driver(screen, viewer, errors)
-    viewer.close()
-    assert errors == []
-
-
-class Driver:
-    def __init__(self, application, viewer, errors):
-        self.application, self.viewer, self.errors = application, viewer, errors
-
-    @property
-    def dock(self):
-        return self.viewer.window.dock_widgets["Archetypes (paretope)"]
-
-    def open(self, source, **options):
-        pt.widgets.view(source, viewer=self.viewer, **options)
-        self.settle()
-        return self.dock
-
-    def settle(self):
-        for _ in range(12):
-            self.application.processEvents()
-            time.sleep(0.01)
-
-    def finish(self):
-        self.dock.scene.analysis.wait()
-        self.settle()
-
-    def on_screen(self, points):
-        """Return the canvas's columns and rows at which points (x, y) must appear."""
-        camera = self.viewer.scene.camera
-        middle = np.array(self.viewer.canvas.size[::-1]) / 2
-        return ((np.atleast_2d(points) - camera.center[:0:-1]) * camera.zoom + middle).astype(int)
-
-    def colours_at(self, points):
-        self.settle()
-        x, y = self.on_screen(points).T
-        return self.viewer.screenshot(flash=False)[y, x, :3] / 255
-
-    def drag(self, widget, points):
-        from qtpy.QtCore import QPoint, Qt
-        from qtpy.QtTest import QTest
-
-        places = [QPoint(int(x), int(y)) for x, y in points]
-        QTest.mousePress(widget, Qt.MouseButton.LeftButton, pos=places[0])
-        for place in places[1:]:
-            QTest.mouseMove(widget, place)
-            time.sleep(0.02)
-            self.application.processEvents()
-        QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, pos=places[-1])
-        self.settle()
 
 
 def expected_colours(adata):
@@ -230,7 +169,7 @@ def test_plugins_run_from_their_forms_and_results_are_saved(viewer, section, tmp
         assert (dock.view.colour.findText("blend of archetypes") >= 0) == (mapper == "simplex")
     run(2, "characterizer", "spatial_structure")
     assert runner.table.rowCount() == 3
-    runner.options.controls["n_archetypes"].setText("2")
+    runner.fit.k.controls["n_archetypes"].setText("2")
     run(0, "optimizer", "pcha")
     dock.save.click()
     viewer.finish()
@@ -243,7 +182,7 @@ def test_a_job_shows_progress_can_be_cancelled_and_errors_are_notifications(
 ):
     dock = viewer.open(section.copy())
     dock.runner.plugins["optimizer"].menu.setCurrentText("endless")
-    dock.runner.options.controls["n_archetypes"].setText("4")
+    dock.runner.fit.k.controls["n_archetypes"].setText("4")
     dock.runner.run.click()
     assert endless.wait(30)
     viewer.settle()
@@ -251,7 +190,7 @@ def test_a_job_shows_progress_can_be_cancelled_and_errors_are_notifications(
     dock.cancel.click()
     viewer.finish()
     assert dock.status.text() == "Cancelled." and dock.scene.placed.n_archetypes == 3
-    dock.runner.options.controls["n_archetypes"].setText("many")
+    dock.runner.fit.k.controls["n_archetypes"].setText("many")
     dock.runner.run.click()
     viewer.finish()
     assert "n_archetypes must be a whole number" in viewer.errors.pop()
@@ -282,3 +221,41 @@ def test_the_command_opens_a_viewer_or_names_what_is_missing(
     assert (
         main(["view", str(tmp_path / "b.zarr")]) == 1 and "no positions" in capsys.readouterr().err
     )
+
+
+def test_layers_are_removed_in_the_opengl_context_that_drew_them(viewer, section):
+    from qtpy.QtGui import QOffscreenSurface, QOpenGLContext
+
+    both = ad.concat({"a": section, "b": section[:100]}, label="section", index_unique="-")
+    view, contexts = viewer.open(both).view, []
+    viewer.viewer.layers.events.removed.connect(
+        lambda _: contexts.append(QOpenGLContext.currentContext())
+    )
+    # Qt leaves the window's own context current whenever it has painted a menu.
+    other, surface = QOpenGLContext(), QOffscreenSurface()
+    surface.create()
+    assert other.create() and other.makeCurrent(surface)
+    view.section.setCurrentText("b")
+    view.colour.setCurrentText("obs: program0")
+    assert set(contexts) == {viewer.viewer.window._qt_viewer.canvas.native.context()}
+    np.testing.assert_allclose(
+        viewer.colours_at(section.obsm["spatial"][:100]),
+        viewer.dock.scene.colouring.rgba(np.arange(600, 700))[:, :3],
+        atol=0.02,
+    )
+
+
+def test_an_earlier_tissue_keeps_its_map_and_is_controlled_when_selected(viewer, section, tmp_path):
+    pt.write(section, tmp_path / "reference.h5ad")
+    dock = viewer.open(first := pt.simulate.tissue(300, 200, 3))
+    cells = dock.scene.layers["cells"]
+    dock.runner.action.choose("mapper")
+    dock.runner.reference.setText(str(tmp_path / "reference.h5ad"))
+    dock.runner.run.click()
+    viewer.finish()
+    assert viewer.open(pt.simulate.tissue(200, 200, 3)).scene.placed is None
+    with pytest.raises(pt.errors.InputError, match="no positions"):
+        viewer.open(pt.simulate.counts(50, 50, 2))
+    viewer.viewer.layers.selection.active = cells
+    viewer.settle()
+    assert dock.scene.analysis.adata is first and dock.scene.placed.key == "archetypes_ulm"

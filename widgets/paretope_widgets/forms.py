@@ -65,14 +65,20 @@ class Field:
     @property
     def initial(self) -> Any:
         """What its widget holds at first."""
-        default = None if self.default is _UNSET else self.default
+        return self.holding(None if self.default is _UNSET else self.default)
+
+    def holding(self, value: Any) -> Any:
+        """Return what its widget holds for a value."""
         if self.control == "choices":
-            return tuple(each for each in default or () if each in (self.choices or ()))
+            return tuple(each for each in value or () if each in (self.choices or ()))
         if self.control != "text":
-            return default
-        return (
-            "" if default is None else ", ".join(map(str, default)) if self.many else str(default)
-        )
+            return value
+        listed = isinstance(value, list | tuple)
+        return "" if value is None else ", ".join(map(str, value)) if listed else str(value)
+
+    def showing(self, values: Mapping[str, Any]) -> Any:
+        """Return what its widget holds for some parameters, which need not include this one."""
+        return self.kept(self.holding(values[self.name])) if self.name in values else self.initial
 
     @property
     def kinds(self) -> list[str]:
@@ -180,25 +186,41 @@ def _options(part: Mapping[str, Any], schema: Mapping[str, Any]) -> list[Mapping
 
 
 # The verbs' own options, which are no plugin's parameters.
-PREPROCESS = [
-    Field(
-        "values",
-        "What the matrix holds; by default its values tell.",
-        None,
-        choices=(None, "counts", "log", "scaled", "traits"),
-    ),
-    Field("n_top_genes", "Variable genes for the PCA.", 2000, ("integer",)),
-]
 K = Field("n_archetypes", "K. Leave it empty to have it chosen.", None, ("integer", "null"))
-FIT = [
-    Field("n_dims", "Dimensions to fit; by default those above noise.", None, ("integer", "null")),
-    Field("delta", "Let archetypes reach beyond the cells by this share.", 0.0, ("number",)),
-    Field("robust", "Lower the weight of outliers.", None, choices=(None, "huber", "bisquare")),
-    Field("n_restarts", "Keep the best of this many starts.", 1, ("integer",)),
-    Field("random_state", "Seeds every random choice.", 0, ("integer",)),
-]
+_SEED = Field("random_state", "Seeds every random choice.", 0, ("integer", "null"))
 
 
-def data_field(name: str, description: str, names: Iterable[object]) -> Field:
+def preprocess_fields(adata: "AnnData | None") -> list[Field]:
+    """Return the options of `preprocess`, with the data's layers and columns to choose from."""
+    layers, columns = ((), ()) if adata is None else (adata.layers, pt.get_columns(adata))
+    kinds, rules = (None, "counts", "log", "scaled", "traits"), ("leading", "paper")
+    return [
+        _data_field("layer", "Read this layer instead of X.", layers),
+        Field("values", "What the matrix holds; by default its values tell.", None, choices=kinds),
+        Field("n_top_genes", "Variable genes for the PCA.", 2000, ("integer",)),
+        Field("n_dims", "Dimensions to keep; by default shuffles tell.", None, ("integer", "null")),
+        Field("dimension_rule", "How the shuffles are read.", "leading", choices=rules),
+        _data_field("batch_key", "Merge these batches with Harmony.", columns),
+        _SEED,
+    ]
+
+
+def fit_fields(adata: "AnnData") -> list[Field]:
+    """Return the options of `fit`, with the data's embeddings and layers to choose from."""
+    ours = tuple(pt.get_keys(adata))
+    embeddings = [name for name in adata.obsm if not name.startswith(ours)]
+    weightings = (None, "huber", "bisquare")
+    return [
+        _data_field("use_rep", "The embedding; by default the preprocessing's.", embeddings),
+        Field("n_dims", "Dimensions to fit; by default those above noise.", None, K.types),
+        Field("delta", "Let archetypes reach beyond the cells by this share.", 0.0, ("number",)),
+        Field("robust", "Lower the weight of outliers.", None, choices=weightings),
+        Field("n_restarts", "Keep the best of this many starts.", 1, ("integer",)),
+        _data_field("layer", "The raw counts, for an optimizer that reads them.", adata.layers),
+        _SEED,
+    ]
+
+
+def _data_field(name: str, description: str, names: Iterable[object]) -> Field:
     """Return an optional choice among the names of columns, layers or embeddings."""
     return Field(name, description, None, choices=(None, *_names(names)))

@@ -83,6 +83,7 @@ def fit(
     model = solve(setup.cells, k, recipe, context, setup.counts)
     table = flags.flag_table(_flags(adata, setup, model, sample_key), archetype_names(k))
     record = {"random_state": seed_record(random_state), "layer": layer, **recipe.provenance()}
+    record["n_dims"] = n_dims and int(n_dims)
     write_fit(
         adata,
         key,

@@ -130,6 +130,7 @@ def sweep(
         details["splits"] = splits(inputs.models)
     record = {
         **setup.space.record,
+        "n_dims": n_dims and int(n_dims),
         "n_cells": len(setup.rows),
         "checksum": setup.space.checksum(adata),
         "criteria": [provenance(plugin) for plugin in plugins],

@@ -3,59 +3,65 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from inspect import signature
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, nullcontext
 from typing import Any, TypeAlias
 
 from anndata import AnnData
 
 import paretope as pt
-from paretope.errors import CancelledError, InputError, ParetopeError
+from paretope.errors import CancelledError, InputError, ParetopeError, PluginError
 from paretope.plugins import Task, hookimpl, hooks
-from paretope_widgets.defaults import has_genes, usual_characterizers
-from paretope_widgets.interactive.calls import Call, Step, Variable, configured, step
+from paretope_widgets.current import if_current
+from paretope_widgets.interactive import actions
+from paretope_widgets.interactive.calls import Call, Step, Variable, free_name, keyed, reading, step
+from paretope_widgets.interactive.script import as_script
+from paretope_widgets.interactive.settings import Settings
 
 Source: TypeAlias = AnnData | str | os.PathLike[str]
+Job: TypeAlias = Sequence[Step | Callable[[dict[str, Any]], Iterable[Step]]]
+"""Steps, and functions that choose further ones from the variables as they then are."""
 
-ADATA = Variable("adata")
+MAX_UNDONE = 10
 _CANCELLABLE = {"preprocess", "select", "fit", "niches", "characterize", "project"}
+
+showing = threading.RLock()
+"""Held to look at the data or to change it, so that no panel sees half of a change."""
 
 
 class Analysis:
-    """Runs steps in a thread, one job at a time, and records them as a script.
+    """Runs jobs in a thread, one at a time, and records their steps as a script.
 
-    `listeners` are called, from any thread, with `status`, `data` or `columns` when that has
+    A job works on drafts of the variables, which take effect together when its last step has
+    ended. `listeners` are called, from any thread, with `status`, `data` or `columns` when that has
     changed.
     """
 
     def __init__(self, source: Source, key: str = "archetypes") -> None:
         self.key, self.variables = key, dict[str, Any]()
-        self.paths: dict[str, str] = {}
-        """Where each variable was read from."""
         self.history: list[Step] = []
         self.latest: list[Step] = []
         """The steps of the last action."""
-        self.columns: dict[str, list[str]] = {}
-        """The `obs` columns that were made here, for each variable."""
         self.listeners: list[Callable[[str], None]] = []
         self.task: Task | None = None
         self.notes: list[str] = []
         self.error: str | None = None
         self.stored: str | None = None
         """The key of the newest result."""
-        self.recipe: Callable[[], tuple[list[Step], dict[str, Any]]] = lambda: (
-            self.preparation(),
-            {},
-        )
-        """Gives the steps that must precede a fit, and its options. A form replaces this."""
-        self._given: list[str] = []
+        self.settings: Callable[[], Settings] = lambda: Settings.stored(self.adata, key)
+        """Says how to fit. A form replaces this."""
         self.busy = False
         """Whether a job is running."""
+        self._given: list[str] = []
+        self._done: deque[tuple[int, list[pt.Draft]]] = deque(maxlen=MAX_UNDONE)
+        self._opening: list[Step] = []
+        self._exchanging = False
         self._thread: threading.Thread | None = None
-        self._cancel, self._tasks = threading.Event(), list[Task]()
+        self._cancel, self._tasks, self._job_stored = threading.Event(), list[Task](), list[str]()
         self._reporting = threading.Lock()
         self.open("adata", source)
+        self._opened = pt.Draft(self.adata).adata if self.paths else None
         _ANALYSES.add(self)
 
     @property
@@ -64,9 +70,25 @@ class Analysis:
         return self.variables["adata"]
 
     @property
+    def tissues(self) -> dict[str, AnnData]:
+        """The sections that were given to map onto, by their names in the script."""
+        return _tissues(self.variables)
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """Where each variable was read from."""
+        reads = (each for each in self.history if each.call.function == "read")
+        return {str(each.variable): each.call.arguments[0] for each in reads}
+
+    @property
     def keyed(self) -> dict[str, str]:
         """The `key` option, unless it is the default."""
-        return {} if self.key == "archetypes" else {"key": self.key}
+        return keyed(self.key)
+
+    @property
+    def can_undo(self) -> bool:
+        """Whether there is an action to take back just now."""
+        return bool(self._done) and not self.busy
 
     def open(self, name: str, source: Source) -> None:
         """Give the script a variable: an AnnData as it is, or a file that is read lazily."""
@@ -74,40 +96,28 @@ class Analysis:
             self.variables[name] = source
             self._given.append(name)
         elif isinstance(source, str | os.PathLike):
-            self.do(reading(name, os.fspath(source)))
+            (action := reading(name, os.fspath(source))).run(self.variables)
+            self._record([action])
         else:
             raise InputError(f"Expected an AnnData or a path; got {type(source).__name__}.")
 
-    def do(self, action: Step) -> None:
-        """Run one step on this thread, and record it."""
-        function = action.call.function
-        action.run(self.variables, **({"cancel": self._cancel} if function in _CANCELLABLE else {}))
-        self._record(action)
-
     def store(self, action: Step, mask: Any) -> None:
         """Put a selection, which the step `selecting` would make again, in its column."""
-        self.variables[str(action.variable)].obs[action.column] = mask
-        self._record(action)
+        with showing:
+            draft = pt.Draft(self.adata)
+            draft.adata.obs[action.column] = mask
+            self._commit([action], [draft])
+        self.notes = self.notes if self.busy else []
         self.announce("columns")
+        self.announce("status")
 
-    def _record(self, action: Step) -> None:
-        self.history.append(action)
-        self.latest = [*self.latest, action] if self.busy else [action]
-        if action.call.function == "read" and action.variable is not None:
-            self.paths[action.variable], self.columns[action.variable] = (
-                action.call.arguments[0],
-                [],
-            )
-        elif action.variable is not None and action.column is not None:
-            self.columns.setdefault(action.variable, []).append(action.column)
-
-    def start(self, steps: Sequence[Step]) -> None:
-        """Run steps in the background. An error or `cancel` ends the job, and sets `error`."""
-        if self.busy:
-            raise InputError("Another step is running. Wait for it, or cancel it.")
+    def start(self, job: Job) -> None:
+        """Run a job in the background. If it fails or is cancelled, the data stays as it is."""
+        self._require_idle()
+        drafts = {name: pt.Draft(each) for name, each in self.variables.items()}
         self.notes, self.error, self.latest, self.busy = [], None, [], True
         self._cancel.clear()
-        self._thread = threading.Thread(target=self._work, args=(steps,), daemon=True)
+        self._thread = threading.Thread(target=self._work, args=(job, drafts), daemon=True)
         self._thread.start()
         self.announce("status")
 
@@ -120,42 +130,32 @@ class Analysis:
         if (thread := self._thread) is not None:
             thread.join()
 
+    def undo(self) -> None:
+        """Take back the last action that changed the data. Files stay as they were written."""
+        self._require_idle()
+        if not self._done:
+            raise InputError("There is nothing to undo.")
+        with showing:
+            length, drafts = self._done[-1]
+            self._exchange([(draft.revert, draft.commit) for draft in drafts])
+            self._done.pop()
+            undone, self.history = self.history[length:], self.history[:length]
+            kept = {*self._given, *self.paths}
+            self.variables = {name: each for name, each in self.variables.items() if name in kept}
+        names = dict.fromkeys(map(_verb, (each for each in undone if not each.writes_file)))
+        self.notes, self.error, self.latest = [f"Undid {', '.join(names)}."], None, []
+        self.announce("data")
+        self.announce("status")
+
     def show(self, call: Call) -> None:
         """Offer the call that draws what is now in view. It changes nothing, so it is not kept."""
         if not self.busy:
             self.latest = [Step(call)]
 
-    def preparation(self) -> list[Step]:
-        """Return the step that makes an embedding, if there are genes and it has not run."""
-        needed = has_genes(self.adata) and "paretope" not in self.adata.uns
-        return [step("preprocess", ADATA)] if needed else []
-
-    def fitting(self, k: int | None) -> list[Step]:
-        """Return the steps of a fit, and those that say what it found."""
-        (before, options), counted = self.recipe(), () if k is None else (k,)
-        # The gene test would make a fit feel slow, and is one click away.
-        quick = [name for name in usual_characterizers(self.adata) if name != "quantile"]
-        after = [self.characterizing(name, {}) for name in quick]
-        return [*before, step("fit", ADATA, *counted, **options, **self.keyed), *after]
-
-    def characterizing(self, name: str, parameters: dict[str, Any]) -> Step:
-        """Return the step that runs a characterizer."""
-        if parameters.keys() & signature(pt.characterize).parameters.keys():
-            return step(
-                "characterize", ADATA, configured("characterizer", name, parameters), **self.keyed
-            )
-        return step("characterize", ADATA, name, **parameters, **self.keyed)
-
-    def renaming(self, names: dict[str, str]) -> list[Step]:
-        """Return the steps that rename archetypes, also where they were mapped onto a tissue."""
-        steps = [step("rename", ADATA, names, **self.keyed)]
-        if (tissue := self.variables.get("tissue")) is not None:
-            now = pt.get_fit(self.adata, self.key).names
-            for key, role in pt.get_keys(tissue).items():
-                ours = role == "projection" and key.startswith(f"{self.key}_")
-                if ours and pt.get_placement(tissue, key).names == now:
-                    steps.append(step("rename", Variable("tissue"), names, key=key))
-        return steps
+    def columns(self, name: str = "adata") -> list[str]:
+        """List the `obs` columns that were made here."""
+        made = (each.column for each in self.history if each.variable == name)
+        return list(dict.fromkeys(filter(None, made)))
 
     def has_store(self, name: str = "adata") -> bool:
         """Say whether a variable came from a local store that results can be added to."""
@@ -163,30 +163,29 @@ class Analysis:
 
     def saving(self, name: str = "adata") -> Step:
         """Return the step that adds a variable's results and selections to its store."""
-        columns = list(dict.fromkeys(self.columns[name]))
-        return step(
-            "save", Variable(name), self.paths[name], **({"obs": columns} if columns else {})
-        )
+        options = {"obs": columns} if (columns := self.columns(name)) else {}
+        return step("save", Variable(name), self.paths[name], **options)
 
-    def selecting(self, name: str, column: str, inside: Call) -> Step:
-        """Return the step that stores a selection, which never replaces the user's own column."""
-        if not (column := column.strip()):
+    def selecting(self, column: str, inside: Call) -> Step:
+        """Return the step that stores a selection."""
+        return Step(inside, "adata", self.checked_column(column))
+
+    def checked_column(self, typed: str) -> str:
+        """Return a selection's name, if it can be saved and is not the user's own column."""
+        if not (column := typed.strip()):
             raise InputError("The selection needs a name.")
-        if column in self.variables[name].obs and column not in self.columns.get(name, ()):
+        if column in self.adata.obs and column not in self.columns():
             raise InputError(f"obs already has a column {column!r}. Choose another name.")
-        return Step(inside, name, column)
+        pt.require_column_name(self.adata, column)
+        return column
 
-    def free_column(self, name: str = "adata") -> str:
+    def free_column(self) -> str:
         """Return a name for selections that no column has."""
-        names = ("selection", *(f"selection_{number}" for number in range(2, 1000)))
-        return next(each for each in names if each not in self.variables[name].obs)
+        return free_name("selection", {str(name).lower() for name in self.adata.obs})
 
     def script(self) -> str:
         """Return the Python that repeats everything done so far."""
-        given = [
-            f"# {name} is the AnnData as it was when it was first shown." for name in self._given
-        ]
-        return "\n".join(["import paretope as pt", "", *given, *map(str, self.history), ""])
+        return as_script([*self.history[:1], *self._opening, *self.history[1:]], self._given)
 
     def announce(self, what: str) -> None:
         """Tell the listeners. Threads take turns with the status, so the newest is shown last."""
@@ -194,19 +193,102 @@ class Analysis:
             for listener in list(self.listeners):
                 listener(what)
 
-    def _work(self, steps: Sequence[Step]) -> None:
+    def _require_idle(self) -> None:
+        if self.busy:
+            raise InputError("Another step is running. Wait for it, or cancel it.")
+
+    def _work(self, job: Job, drafts: dict[str, pt.Draft]) -> None:
         try:
-            for action in steps:
-                self.task = Task(f"Running {action.call.function}", None)
-                self.announce("status")
-                self.do(action)
+            if all(isinstance(each, Step) and each.writes_file for each in job):
+                self._write(job)  # type: ignore[arg-type]
+            else:
+                self._transact(job, drafts)
         except CancelledError:
-            self.notes.append("Cancelled.")
+            self.notes = ["Cancelled."]
         except Exception as error:  # nothing above this thread could show it
             self.error = explained(error)
         self.task, self.busy = None, False
         self.announce("data")
         self.announce("status")
+
+    def _write(self, steps: Sequence[Step]) -> None:
+        """Write files, which cannot be taken back: each is reported as it is done."""
+        for action in steps:
+            self._run(action, self.variables)
+            self._record([action])
+            self.notes.append(f"Saved to {action.call.arguments[1]}.")
+            if action.call.function == "save" and action.call.arguments[0].name == "adata":
+                self._keep_opening()
+
+    def _keep_opening(self) -> None:
+        """Have the script remake the results that it began with, if the input has lost them."""
+        verbs = {each.call.function for each in self.history}
+        if self._opened is not None and verbs & {"preprocess", "fit"}:
+            self._opening = Settings.stored(self._opened, self.key).remaking(self._opened, self.key)
+            self._opened = None
+
+    def _transact(self, job: Job, drafts: dict[str, pt.Draft]) -> None:
+        variables, steps = {name: each.adata for name, each in drafts.items()}, list[Step]()
+        old = if_current(pt.get_fit, variables["adata"], self.key) if self.tissues else None
+        self._job_stored.clear()
+        for item in job:
+            for action in [item] if isinstance(item, Step) else item(variables):
+                steps += self._attempt(action, variables)
+        stored = self._job_stored[-1:]
+        if old is not None and (new := if_current(pt.get_fit, variables["adata"], self.key)):
+            for action in actions.following(old, new, _tissues(variables)):
+                steps += self._attempt(action, variables)
+        with showing:
+            self._check_cancelled()
+            self._commit(steps, list(drafts.values()))
+            self.variables = variables | self.variables
+        self.stored = next(iter(stored), None)
+        for name, draft in drafts.items():
+            place = "" if name == "adata" else f"In {name}: "
+            self.notes += [place + sentence for sentence in draft.losses()]
+
+    def _attempt(self, action: Step, variables: dict[str, Any]) -> list[Step]:
+        """Run a step, and return it if it took effect."""
+        self._check_cancelled()
+        try:
+            self._run(action, variables)
+        except (InputError, PluginError) as error:
+            if not action.unasked:
+                self.notes = []  # they were about work that is now discarded
+                raise
+            self.notes.append(f"Skipped {action}: {error}")
+            return []
+        return [action]
+
+    def _run(self, action: Step, variables: dict[str, Any]) -> None:
+        self.task = Task(f"Running {action.call.function}", None)
+        self.announce("status")
+        options = {"cancel": self._cancel} if action.call.function in _CANCELLABLE else {}
+        action.run(variables, **options)
+
+    def _check_cancelled(self) -> None:
+        if self._cancel.is_set():
+            raise CancelledError("Cancelled.")
+
+    def _commit(self, steps: list[Step], drafts: list[pt.Draft]) -> None:
+        self._exchange([(draft.commit, draft.revert) for draft in drafts])
+        self._done.append((len(self.history), drafts))
+        self._record(steps)
+
+    def _exchange(self, changes: list[tuple[Callable[[], None], Callable[[], None]]]) -> None:
+        """Make all changes, or else none. Each comes with its opposite."""
+        self._exchanging = True
+        try:
+            with ExitStack() as on_failure:
+                for change, opposite in changes:
+                    change()
+                    on_failure.callback(opposite)
+                on_failure.pop_all()
+        finally:
+            self._exchanging = False
+
+    def _record(self, steps: list[Step]) -> None:
+        self.history, self.latest = [*self.history, *steps], steps
 
     def _hear_progress(self, task: Task) -> bool:
         if threading.current_thread() is self._thread and task not in self._tasks:
@@ -221,25 +303,37 @@ class Analysis:
 
     def _hear_note(self, text: str) -> bool:
         if ours := threading.current_thread() is self._thread:
-            self.notes.append(text)
+            self.notes = list(dict.fromkeys([*self.notes, text]))
             self.announce("status")
         return ours
 
+    def _hear_stored(self, adata: AnnData, key: str) -> None:
+        if threading.current_thread() is self._thread:
+            self._job_stored.append(key)
+        elif not self._exchanging and any(adata is held for held in self.variables.values()):
+            self.stored = key
+            self.announce("data")
 
-def reading(name: str, path: str) -> Step:
-    """Return the step that opens a file as a variable."""
-    return Step(Call("read", (path,), {"lazy": True}), name)
+
+def require_positions(tissue: AnnData, label: str) -> None:
+    """Refuse a tissue whose map could not be shown."""
+    try:
+        pt.get_sections(tissue)
+    except InputError as error:
+        raise InputError(f"{label} cannot be used as a tissue. {error}") from error
+
+
+def _tissues(variables: dict[str, Any]) -> dict[str, AnnData]:
+    return {name: each for name, each in variables.items() if name != "adata"}
+
+
+def _verb(action: Step) -> str:
+    return action.call.function if action.column is None else f"the selection {action.column!r}"
 
 
 def explained(error: Exception) -> str:
     """Return an error as a sentence for the user."""
     return str(error) if isinstance(error, ParetopeError) else f"{type(error).__name__}: {error}"
-
-
-def placement_of(adata: AnnData, key: str | None = None) -> pt.Placement | None:
-    """Return the archetypes under `key` or else the first, or None if there are none."""
-    keys = pt.get_keys(adata)
-    return pt.get_placement(adata, key if key in keys else None) if keys else None
 
 
 class _Router:
@@ -256,10 +350,7 @@ class _Router:
     @hookimpl
     def paretope_stored(self, adata: AnnData, key: str) -> None:
         for each in list(_ANALYSES):
-            if any(adata is held for held in each.variables.values()):
-                each.stored = key
-                if not each.busy:
-                    each.announce("data")
+            each._hear_stored(adata, key)
 
 
 _ANALYSES: "weakref.WeakSet[Analysis]" = weakref.WeakSet()

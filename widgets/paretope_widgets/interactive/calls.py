@@ -1,8 +1,10 @@
 """An action as a call, which can be run and can be written as Python."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import paretope as pt
@@ -16,6 +18,9 @@ class Variable:
 
     def __repr__(self) -> str:
         return self.name
+
+
+ADATA = Variable("adata")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Call:
         def value(given: Any) -> Any:
             if isinstance(given, list):
                 return list(map(value, given))
+            if isinstance(given, dict):
+                return {name: value(each) for name, each in given.items()}
             if isinstance(given, Variable):
                 return reduce(getattr, given.name.split(".")[1:], self._root(given, variables))
             return given.run(variables) if isinstance(given, Call) else given
@@ -56,10 +63,17 @@ class Step:
     call: Call
     variable: str | None = None
     column: str | None = None
+    unasked: bool = False
+    """Whether it only follows from other steps, whose results its failure must then not cost."""
 
     def __str__(self) -> str:
         place = self.variable if self.column is None else f"{self.variable}.obs[{self.column!r}]"
         return repr(self.call) if place is None else f"{place} = {self.call!r}"
+
+    @property
+    def writes_file(self) -> bool:
+        """Whether it changes a file, which is then the call's second argument, and no AnnData."""
+        return self.call.function in ("save", "write", "widgets.report")
 
     def run(self, variables: dict[str, Any], **extra: Any) -> None:
         """Make the call, and put its result in place."""
@@ -73,6 +87,27 @@ class Step:
 def step(function: str, /, *arguments: Any, **options: Any) -> Step:
     """Return the step that only makes a call."""
     return Step(Call(function, arguments, options))
+
+
+def keyed(key: str) -> dict[str, str]:
+    """Return the `key` option, unless it is the default."""
+    return {} if key == "archetypes" else {"key": key}
+
+
+def free_name(stem: str, taken: Container[str]) -> str:
+    """Return `stem`, with a number if it is taken."""
+    names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def reading(name: str, path: str) -> Step:
+    """Return the step that opens a file as a variable."""
+    return Step(Call("read", (located(path),), {"lazy": True}), name)
+
+
+def located(path: str) -> str:
+    """Return a path that leads to the same file from any working directory."""
+    return path if "://" in path else str(Path(path).expanduser().absolute())
 
 
 def configured(kind: str, name: str, parameters: Mapping[str, Any]) -> str | Call:

@@ -5,6 +5,7 @@ import pandas as pd
 
 import paretope as pt
 from paretope_widgets import plots
+from paretope_widgets.interactive import actions
 from paretope_widgets.interactive.calls import Step
 from paretope_widgets.jupyter.form import PluginForm
 from paretope_widgets.jupyter.panel import Panel
@@ -71,13 +72,9 @@ class ArchetypePanel(Panel):
         self.table.show(table)
 
     def _rename(self) -> list[Step]:
-        names = {self._fit.names[self.archetype.value]: self.name.value.strip()}
-        steps, self.name.value = self.analysis.renaming(names), ""
-        return steps
+        name, self.name.value = self.name.value.strip(), ""
+        return [actions.renaming(self._fit, self.archetype.value, name)]
 
     def _characterize(self) -> list[Step]:
-        return [
-            self.analysis.characterizing(
-                self.characterizer.menu.value, self.characterizer.parameters
-            )
-        ]
+        form = self.characterizer
+        return [actions.characterizing(self.analysis.key, form.menu.value, form.parameters)]

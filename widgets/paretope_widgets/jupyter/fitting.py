@@ -1,22 +1,24 @@
 """The panels that make a fit, and that choose its K."""
 
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import ipywidgets as w
 
 import paretope as pt
-from paretope.errors import InputError
+from paretope.errors import InputError, OutOfDateError
 from paretope_widgets import forms, plots
-from paretope_widgets.interactive.analysis import ADATA
-from paretope_widgets.interactive.calls import Step, step
+from paretope_widgets.current import if_current
+from paretope_widgets.interactive import actions
+from paretope_widgets.interactive.analysis import Analysis, Job
+from paretope_widgets.interactive.calls import ADATA, Step, step
+from paretope_widgets.interactive.settings import SettingsForms
 from paretope_widgets.jupyter.form import Form, PluginForm
 from paretope_widgets.jupyter.panel import Panel
 from paretope_widgets.jupyter.parts import SearchableTable, picture, row, say
 from paretope_widgets.plots.choices import statistics
 
-_DEFAULTS = {"optimizer": "active_set", "initializer": "aa++", "coreset": None}
+_OTHER_SETTINGS = "This comparison was not made with the settings of the present fit."
 
 
 class FitPanel(Panel):
@@ -26,14 +28,11 @@ class FitPanel(Panel):
 
     def build(self) -> list[w.Widget]:
         """Make the forms."""
-        self.k, self.options, self.preprocessing = Form([forms.K]), Form([]), Form([])
-        self.plugins = {
-            kind: PluginForm(kind, first, lambda: self.analysis.adata)
-            for kind, first in _DEFAULTS.items()
-        }
-        self.run, self.result = self.button("Fit", self._steps), w.VBox()
-        self.analysis.recipe = self._recipe
-        again = self.button("Preprocess", lambda: [self._preprocess()], button_style="")
+        self._forms = held = SettingsForms(Form, PluginForm, self.analysis)
+        self.k, self.options, self.preprocessing = held.k, held.options, held.preprocessing
+        self.plugins, self.analysis.settings = held.plugins, held.read
+        self.run, self.result = self.button("Fit", partial(_fitting, self.analysis)), w.VBox()
+        again = self.button("Preprocess", self._preprocess, button_style="")
         more = [
             w.VBox([self.options, *list(self.plugins.values())[1:]]),
             w.VBox([self.preprocessing, again]),
@@ -42,19 +41,9 @@ class FitPanel(Panel):
         return [self.k, self.plugins["optimizer"], folded, row(self.run), self.result]
 
     def refresh(self) -> None:
-        """Offer the data's layers and embeddings, and show the fit."""
+        """Show the fit and its settings."""
         adata, key = self.analysis.adata, self.analysis.key
-        layer = forms.data_field("layer", "Read this layer instead of X.", adata.layers)
-        batches = forms.data_field(
-            "batch_key", "Merge these batches with Harmony.", pt.get_columns(adata)
-        )
-        self.preprocessing.offer([layer, *forms.PREPROCESS, batches])
-        ours = tuple(pt.get_keys(adata))
-        embeddings = [name for name in adata.obsm if not name.startswith(ours)]
-        rep = forms.data_field("use_rep", "The embedding; by default the PCA.", embeddings)
-        self.options.offer([rep, *forms.FIT])
-        for form in self.plugins.values():
-            form.refresh()
+        self._forms.refresh()
         try:
             fit = pt.get_fit(adata, key)
         except InputError as error:
@@ -70,19 +59,8 @@ class FitPanel(Panel):
         overview = picture(plots.archetypes, adata, key=key)
         self.result.children = [say(fit.summary().partition("\n")[0]), *flags, overview]
 
-    def _preprocess(self) -> Step:
-        return step("preprocess", ADATA, **self.preprocessing.values)
-
-    def _recipe(self) -> tuple[list[Step], dict[str, Any]]:
-        chosen = {kind: form.argument for kind, form in self.plugins.items()}
-        plugins = {kind: each for kind, each in chosen.items() if each != _DEFAULTS[kind]}
-        done = [each for each in self.analysis.history if each.call.function == "preprocess"]
-        asked = self.preprocessing.values != (done[-1].call.options if done else {})
-        before = [self._preprocess()] if asked or self.analysis.preparation() else []
-        return before, {**self.options.values, **plugins}
-
-    def _steps(self) -> list[Step]:
-        return self.analysis.fitting(self.k.values.get("n_archetypes"))
+    def _preprocess(self) -> list[Step]:
+        return [self._forms.read().preprocess(self.analysis.adata)]
 
 
 class ChooseKPanel(Panel):
@@ -110,20 +88,24 @@ class ChooseKPanel(Panel):
         for form in self.forms.values():
             form.refresh()
         adata, key = self.analysis.adata, self.analysis.key
-        self.result.children = []
-        with suppress(InputError):
+        try:
             choice = pt.get_selection(adata, key)
-            self.adopt = {
-                k: self.button(
-                    f"K = {k}",
-                    partial(self.analysis.fitting, k),
-                    button_style="success" if k == choice.recommended else "",
-                )
-                for k in choice.table["n_archetypes"].tolist()
-            }
-            curves = [picture(plots.selection, adata, name, key=key) for name in statistics(choice)]
-            adopt = row(say("Fit with"), *self.adopt.values())
-            self.result.children = [say(choice.reason), adopt, row(*curves)]
+        except InputError as error:
+            self.result.children = [say(error, "quiet")] * isinstance(error, OutOfDateError)
+            return
+        self.adopt = {
+            k: self.button(
+                f"K = {k}",
+                partial(_fitting, self.analysis, k),
+                button_style="success" if k == choice.recommended else "",
+            )
+            for k in choice.table["n_archetypes"].tolist()
+        }
+        fit = if_current(pt.get_fit, adata, key)
+        doubts = [] if fit is None or choice.describes(fit) else [say(_OTHER_SETTINGS, "flag")]
+        curves = [picture(plots.selection, adata, name, key=key) for name in statistics(choice)]
+        adopt = row(say("Fit with"), *self.adopt.values())
+        self.result.children = [say(choice.reason), *doubts, adopt, row(*curves)]
 
     def _show_forms(self) -> None:
         for name in set(self.criteria.value) - set(self.forms):
@@ -131,10 +113,18 @@ class ChooseKPanel(Panel):
         self._settings.children = [self.forms[name] for name in self.criteria.value]
 
     def _steps(self) -> list[Step]:
-        (low, high), (before, options) = self.span.value, self.analysis.recipe()
+        low, high = self.span.value
+        before, options = self.analysis.settings().preparing(self.analysis.adata)
         if criteria := [self.forms[name].argument for name in self.criteria.value]:
             options = {"criteria": criteria, **options}
         return [
             *before,
             step("select", ADATA, range(low, high + 1), **options, **self.analysis.keyed),
         ]
+
+
+def _fitting(analysis: Analysis, k: int | None = None) -> Job:
+    """Return the job of a fit with the Fit panel's settings, and with `k` if it is given."""
+    settings, key = analysis.settings(), analysis.key
+    steps = actions.fitting(analysis.adata, key, replace(settings, k=k or settings.k))
+    return [*steps, lambda variables: actions.describing(variables["adata"], key)]

@@ -1,6 +1,6 @@
 """Forms, generated from fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ipywidgets as w
@@ -30,6 +30,11 @@ class Form(w.VBox):
         self.controls = {
             each.name: row.children[0] for each, row in zip(fields, self.children, strict=True)
         }
+
+    def show_values(self, values: Mapping[str, Any]) -> None:
+        """Show these parameters, and the defaults of the others."""
+        for each in self.fields:
+            self.controls[each.name].value = each.showing(values)
 
     @property
     def held(self) -> dict[str, Any]:
@@ -67,6 +72,12 @@ class PluginForm(w.VBox):
         names = [self._first] if self._only else forms.plugin_names(self.kind, self._first)
         offer(self.menu, [("none", None)] * (self._first is None) + [(n, n) for n in names])
         self._load()
+
+    def show_plugin(self, name: str | None, parameters: Mapping[str, Any]) -> None:
+        """Choose a plugin, if it is installed, and show its parameters."""
+        if name in dict(self.menu.options).values():
+            self.menu.value = name
+            self.form.show_values(parameters)
 
     @property
     def parameters(self) -> dict[str, Any]:

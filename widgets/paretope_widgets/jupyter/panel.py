@@ -1,9 +1,8 @@
 """What all panels share: their analysis, the status line, and safe buttons."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from html import escape
 from typing import Any
@@ -11,12 +10,10 @@ from typing import Any
 import ipywidgets as w
 
 from paretope.errors import InputError, NoFitError
-from paretope_widgets.interactive.analysis import Analysis, Source, explained
-from paretope_widgets.interactive.calls import Step
+from paretope_widgets.interactive.analysis import Analysis, Job, Source, explained, showing
 from paretope_widgets.jupyter.parts import STYLE, html
 
 _STATUS_PAUSE = 0.1  # seconds between two messages of progress to the browser
-_drawing = threading.RLock()  # matplotlib is not made for two threads
 
 
 class Panel(w.VBox):
@@ -48,7 +45,7 @@ class Panel(w.VBox):
         """Refresh, if the panel is in sight and the data has changed."""
         if not (self.shown and self._stale):
             return
-        with _drawing:
+        with showing:
             self._stale, self._updating = False, True
             try:
                 self.refresh()
@@ -64,7 +61,7 @@ class Panel(w.VBox):
         """Return a callback that shows its error in the status line, and not in the log."""
 
         def callback(*arguments: Any) -> None:
-            with _drawing:  # a user's action waits for another thread's refresh, and is not lost
+            with showing:  # a user's action waits for another thread's refresh, and is not lost
                 if self._updating:
                     return
                 self._loop, self.analysis.error = _running_loop() or self._loop, None
@@ -81,7 +78,7 @@ class Panel(w.VBox):
         for control in controls:
             control.observe(self.guarded(lambda _: action()), "value")
 
-    def button(self, label: str, steps: Callable[[], Sequence[Step]], **look: Any) -> w.Button:
+    def button(self, label: str, steps: Callable[[], Job], **look: Any) -> w.Button:
         """Return a button that runs steps in the background, and rests while any run."""
         button = w.Button(
             description=label, **{"button_style": "primary", "layout": {"width": "auto"}, **look}
@@ -105,7 +102,7 @@ class Panel(w.VBox):
 
 
 class StatusLine(w.VBox):
-    """Progress with a way to cancel, notes and errors, and the Python for the latest actions."""
+    """Progress, Cancel and Undo, notes and errors, and the Python for the latest actions."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._last_shown = analysis, 0.0
@@ -113,12 +110,25 @@ class StatusLine(w.VBox):
         self.bar, self.label = w.FloatProgress(max=1), w.HTML()
         self.cancel = w.Button(description="Cancel", layout={"width": "auto"})
         self.cancel.on_click(lambda _: analysis.cancel())
+        self.undo = w.Button(
+            description="Undo", icon="undo", layout={"width": "auto", "flex": "none"}
+        )
+        self.undo.on_click(lambda _: self._undo())
         self.messages, self.code, self.script = w.HTML(), w.HTML(), w.HTML()
         self._progress = w.HBox([self.bar, self.cancel, self.label])
         whole = w.Accordion([self.script], titles=["Everything so far, as a script"])
-        super().__init__([self._progress, self.messages, self.code, whole, w.HTML(STYLE)])
+        super().__init__(
+            [self._progress, w.HBox([self.undo, self.messages]), self.code, whole, w.HTML(STYLE)]
+        )
         analysis.listeners.append(self._hear)
         self._hear("status")
+
+    def _undo(self) -> None:
+        try:
+            self._analysis.undo()
+        except InputError as error:
+            self._analysis.error = str(error)
+            self._analysis.announce("status")
 
     def _hear(self, what: str) -> None:
         if what != "status":
@@ -128,6 +138,7 @@ class StatusLine(w.VBox):
             return
         self._was_busy, self._last_shown = analysis.busy, time.monotonic()
         self._progress.layout.display = None if analysis.busy else "none"
+        self.undo.disabled = not analysis.can_undo
         self.bar.value = task.done / task.total if task and task.total else 0
         self.label.value = html(f"{task.label}…" if task else "")
         error = html(analysis.error, "error") if analysis.error else ""

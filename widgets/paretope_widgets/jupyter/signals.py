@@ -4,6 +4,7 @@ import ipywidgets as w
 
 import paretope as pt
 from paretope_widgets import plots
+from paretope_widgets.interactive import actions
 from paretope_widgets.interactive.calls import Step
 from paretope_widgets.jupyter.form import PluginForm
 from paretope_widgets.jupyter.panel import Panel
@@ -34,7 +35,7 @@ class _CharacterizerPanel(Panel):
         raise NotImplementedError
 
     def _steps(self) -> list[Step]:
-        return [self.analysis.characterizing(self.plugin, self.form.parameters)]
+        return [actions.characterizing(self.analysis.key, self.plugin, self.form.parameters)]
 
 
 class ConditionsPanel(_CharacterizerPanel):

@@ -1,6 +1,5 @@
 """The panel of cells among their archetypes."""
 
-from contextlib import suppress
 from typing import Any
 
 import ipywidgets as w
@@ -8,11 +7,10 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 import paretope as pt
-from paretope.errors import InputError
 from paretope.toolkit import Array
+from paretope_widgets.current import if_current
 from paretope_widgets.interactive import summaries
-from paretope_widgets.interactive.analysis import ADATA
-from paretope_widgets.interactive.calls import Call
+from paretope_widgets.interactive.calls import ADATA, Call
 from paretope_widgets.interactive.lasso import LassoPlot
 from paretope_widgets.jupyter.panel import Panel
 from paretope_widgets.jupyter.parts import html, live_canvas, menu, offer, row, text_box
@@ -62,7 +60,7 @@ class SpacePanel(Panel):
 
     def build(self) -> list[w.Widget]:
         """Make the canvas and its controls."""
-        self.selection: Array | None = None
+        self._chosen: str | None = None  # the column of the selection in view
         self.colour, self.view = ColourChooser(), menu("View")
         self.x, self.y = menu("x"), menu("y")
         self.ellipses = w.Checkbox(True, description="Bootstrap ellipses", indent=False)
@@ -71,15 +69,14 @@ class SpacePanel(Panel):
         self.plot = LassoPlot(self.canvas.figure, self.guarded(self._select))
         self.watch(self._lay_out, self.view, self.x, self.y)
         self.watch(self._recolour, self.colour.menu, self.colour.gene, self.ellipses)
+        self.watch(lambda: self.analysis.checked_column(self.column.value), self.column)
         controls = row(self.colour, self.view, self.x, self.y, self.ellipses)
         return [controls, self.canvas, self.summary, self.column]
 
     def refresh(self) -> None:
         """Draw the current fit."""
         adata, key = self.analysis.adata, self.analysis.key
-        self._fit, self._regions = pt.get_fit(adata, key), None
-        with suppress(InputError):
-            self._regions = pt.get_ellipsoids(adata, key)
+        self._fit, self._regions = pt.get_fit(adata, key), if_current(pt.get_ellipsoids, adata, key)
         self.ellipses.disabled = self._regions is None
         self.ellipses.tooltip = "" if self._regions else "Run bootstrap under Choose K first."
         self.colour.refresh(adata, self._fit)
@@ -90,6 +87,12 @@ class SpacePanel(Panel):
         if self.x.value == self.y.value and len(dims) > 1:
             self.x.value, self.y.value = 0, 1
         self._lay_out()
+
+    @property
+    def selection(self) -> Array | None:
+        """A mask of the cells in the lasso, or None."""
+        obs = self.analysis.adata.obs
+        return obs[self._chosen].to_numpy(bool) if self._chosen in obs else None
 
     @property
     def _dims(self) -> tuple[int, int]:
@@ -113,8 +116,15 @@ class SpacePanel(Panel):
             )
 
     def _draw(self) -> None:
+        chosen = self.selection
+        self.summary.value = (
+            html(_LASSO_HINT, "quiet")
+            if chosen is None
+            else html(summaries.of_selection(self._fit, chosen))
+        )
+
         def plot(ax: Axes) -> None:
-            draw(ax, self._fit, self._layout, self._colouring.lighting(self.selection))
+            draw(ax, self._fit, self._layout, self._colouring.lighting(chosen))
             flat = self.view.value == "polytope" and self._fit.positions.shape[1] > 1
             if flat and self.ellipses.value and self._regions:
                 draw_ellipses(ax, self._regions, self._dims)
@@ -122,16 +132,15 @@ class SpacePanel(Panel):
         self.plot.show(plot, (self.view.value, self._dims, self._fit.positions.tobytes()))
 
     def _select(self, outline: list[Any]) -> None:
-        self.selection, self.summary.value = None, html(_LASSO_HINT, "quiet")
-        if outline:
-            analysis, column = self.analysis, self.column.value.strip()
-            options = {"view": self.view.value, "dims": self._dims, "key": analysis.key}
-            inside = Call("widgets.inside", (ADATA, outline), options)
-            self.selection = inside.run(analysis.variables)
-            self.summary.value = html(summaries.of_selection(self._fit, self.selection))
-        self._draw()
-        if outline:
-            analysis.store(analysis.selecting("adata", column, inside), self.selection)
-            self._updating = True
-            self.colour.refresh(analysis.adata, self._fit)
+        analysis, self._chosen = self.analysis, None
+        try:
+            if outline:
+                options = {"view": self.view.value, "dims": self._dims, "key": analysis.key}
+                inside = Call("widgets.inside", (ADATA, outline), options)
+                action = analysis.selecting(self.column.value, inside)
+                analysis.store(action, inside.run(analysis.variables))
+                self._chosen, self._updating = action.column, True
+                self.colour.refresh(analysis.adata, self._fit)
+        finally:
             self._updating = False
+            self._draw()

@@ -1,5 +1,6 @@
 """The panel of archetypes in tissue."""
 
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as w
@@ -8,8 +9,18 @@ from anndata import AnnData
 import paretope as pt
 from paretope.errors import InputError
 from paretope_widgets import plots
-from paretope_widgets.interactive.analysis import ADATA, reading
-from paretope_widgets.interactive.calls import Call, Step, Variable, step
+from paretope_widgets.current import if_current, named_as, placements
+from paretope_widgets.interactive.analysis import Job, require_positions
+from paretope_widgets.interactive.calls import (
+    ADATA,
+    Call,
+    Step,
+    Variable,
+    free_name,
+    located,
+    reading,
+    step,
+)
 from paretope_widgets.jupyter.form import PluginForm
 from paretope_widgets.jupyter.panel import Panel
 from paretope_widgets.jupyter.parts import SearchableTable, menu, offer, picture, row, say, text_box
@@ -27,28 +38,60 @@ class TissuePanel(Panel):
         """Make the controls."""
         self.path = text_box("Tissue", placeholder="an h5ad file, a zarr store or a Visium folder")
         self.path.layout.width = "36em"
+        self.tissue, self._left_out = menu("Show"), w.VBox()
         self.mapper = PluginForm("mapper", "ulm", lambda: self._tissue)
         self.map = self.button("Map", self._mapping)
         self.key, self.section, self.colour = menu("Result"), menu("Section"), ColourChooser()
         self.structure = self.button("Measure structure", self._structure, button_style="")
         self.table, self.result = SearchableTable(), w.VBox()
         self._controls = row(self.key, self.section, self.colour, self.structure)
+        self.watch(self._switch, self.tissue)
         self.watch(self._choose, self.key)
         self.watch(self._draw, self.section, self.colour.menu, self.colour.gene)
-        return [self.path, self.mapper, row(self.map), self._controls, self.result]
+        return [
+            self.path,
+            self.mapper,
+            row(self.map, self.tissue),
+            self._left_out,
+            self._controls,
+            self.result,
+        ]
 
     @property
     def _name(self) -> str:
-        return "tissue" if "tissue" in self.analysis.variables else "adata"
+        return self.tissue.value if self.tissue.value in self.analysis.variables else "adata"
 
     @property
     def _tissue(self) -> AnnData:
         return self.analysis.variables[self._name]
 
     def refresh(self) -> None:
-        """List the sections and results, and draw one."""
+        """List the tissues, and draw the chosen one or a new one."""
+        analysis, before = self.analysis, dict(self.tissue.options).values()
+        own = ["adata"] * (pt.has_tissue(analysis.adata) or not analysis.tissues)
+        names, paths = [*own, *analysis.tissues], analysis.paths
+        offer(self.tissue, [(f"{n}: {Path(paths[n]).name}" if n in paths else n, n) for n in names])
+        self.tissue.layout.display = None if len(names) > 1 else "none"
+        if added := [name for name in names if name not in before]:
+            self.tissue.value = added[-1]
+        self._list_results()
+
+    def _switch(self) -> None:
+        self.path.value, self._stale = "", True
+        self.update()
+
+    def _list_results(self) -> None:
         self.mapper.refresh()
-        before, keys = list(self.key.options), list(pt.get_keys(self._tissue))
+        fit = if_current(pt.get_fit, self.analysis.adata, self.analysis.key)
+        self._named = self._tissue if fit is None else named_as(fit, self._tissue)
+        outdated = pt.outdated(self._tissue, self.analysis.adata)
+        self._left_out.children = [
+            say(f"{key} is not shown. {outdated[key]}", "flag")
+            for key in pt.get_keys(self._tissue)
+            if key in outdated
+        ]
+        before = list(self.key.options)
+        keys = [each.key for each in placements(self._named) if each.key not in outdated]
         ready = pt.has_tissue(self._tissue) and bool(keys)
         self._controls.layout.display = None if ready else "none"
         if not ready:
@@ -62,17 +105,17 @@ class TissuePanel(Panel):
         self._choose()
 
     def _choose(self) -> None:
-        self._placed = pt.get_placement(self._tissue, self.key.value)
+        self._placed = pt.get_placement(self._named, self.key.value)
         updating, self._updating = self._updating, True
-        self.colour.refresh(self._tissue, self._placed)
+        self.colour.refresh(self._named, self._placed)
         self._updating = updating
         self._draw()
 
     def _draw(self) -> None:
-        colouring = Colouring.of(self._tissue, self._placed, *self.colour.choice)
+        colouring = Colouring.of(self._named, self._placed, *self.colour.choice)
         section = self._sections[self.section.value]
         figures, more = [picture(draw_tissue, None, section, colouring)], []
-        if found := pt.get_findings(self._tissue, self.key.value).get("spatial_structure"):
+        if found := pt.get_findings(self._named, self.key.value).get("spatial_structure"):
             figures.append(picture(plots.neighbours, found))
             self.table.show(
                 found.table.rename(columns={"feature": "section", "score": "Moran's I"})
@@ -83,13 +126,24 @@ class TissuePanel(Panel):
             options = {**self.colour.option, "section": section.name, "key": self.key.value}
             self.analysis.show(Call("pl.spatial", (Variable(self._name),), options))
 
-    def _mapping(self) -> list[Step]:
-        analysis, path = self.analysis, self.path.value.strip()
-        if not path and "tissue" not in analysis.variables:
+    def _mapping(self) -> Job:
+        analysis, typed, name = self.analysis, self.path.value.strip(), self._name
+        steps = []
+        if typed:
+            known = {path: name for name, path in analysis.paths.items()}
+            name = known.get(located(typed)) or free_name("tissue", analysis.variables)
+            steps = [] if name in analysis.variables else [reading(name, typed)]
+        elif not analysis.tissues:
             raise InputError("Give the path of the tissue to map onto.")
-        steps = [reading("tissue", path)] if path and path != analysis.paths.get("tissue") else []
-        options: dict[str, Any] = analysis.keyed
-        return [*steps, step("project", ADATA, Variable("tissue"), self.mapper.argument, **options)]
+        mapping = step("project", ADATA, Variable(name), self.mapper.argument, **analysis.keyed)
+
+        def if_it_has_positions(variables: dict[str, Any]) -> list[Step]:
+            require_positions(variables[name], typed or name)
+            return [mapping]
+
+        if name in dict(self.tissue.options).values():
+            self.tissue.value = name
+        return [*steps, if_it_has_positions]
 
     def _structure(self) -> list[Step]:
         return [step("characterize", Variable(self._name), "spatial_structure", key=self.key.value)]

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 import napari
-from napari.utils.notifications import show_error, show_info
+from napari.utils.notifications import show_error
 from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import (
     QFileDialog,
     QHBoxLayout,
+    QOpenGLWidget,
     QProgressBar,
     QPushButton,
     QScrollArea,
@@ -19,8 +20,8 @@ from qtpy.QtWidgets import (
 )
 
 import paretope as pt
-from paretope_widgets.interactive.analysis import ADATA, explained
-from paretope_widgets.interactive.calls import step
+from paretope_widgets.interactive.analysis import explained, showing
+from paretope_widgets.interactive.calls import ADATA, step
 from paretope_widgets.napari.form import plain_label
 from paretope_widgets.napari.run_tab import RunTab
 from paretope_widgets.napari.scene import Scene
@@ -30,10 +31,11 @@ _EMPTY = (
     "Open an h5ad file, a zarr store or a SpatialData store with the File menu, or try "
     "File › Open Sample › Simulated tissue."
 )
+_N_NOTES = 3
 
 
 class Dock(QWidget):
-    """Controls the tissue that was opened last."""
+    """Controls the tissue whose layer is selected, which at first is the one opened last."""
 
     _heard = Signal(str)  # carries a job's news from its thread to Qt's
     view: ViewTab
@@ -45,32 +47,47 @@ class Dock(QWidget):
         self.scene: Scene | None = None
         self.tabs, self.status, self.progress = QTabWidget(), plain_label(_EMPTY), QProgressBar()
         self.cancel, self.save = QPushButton("Cancel"), QPushButton("Save results")
+        self.undo = QPushButton("Undo")
         layout, line = QVBoxLayout(self), QHBoxLayout()
         layout.addWidget(self.tabs, 1)
         layout.addWidget(self.status)
         layout.addLayout(line)
-        for widget in (self.progress, self.cancel, self.save):
+        for widget in (self.progress, self.cancel, self.undo, self.save):
             line.addWidget(widget)
             widget.hide()
         self.setMinimumWidth(370)
         self._heard.connect(self._hear, Qt.ConnectionType.QueuedConnection)
         self.cancel.clicked.connect(self._cancel)
+        self.undo.clicked.connect(self._guarded(self._undo))
         self.save.clicked.connect(self._guarded(self._save))
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self._guarded(self._adopt))
         self.viewer.layers.events.inserted.connect(self._notice_layer)
+        self.viewer.layers.selection.events.active.connect(self._notice_layer)
+        self.viewer.layers.events.removing.connect(self._prepare_removal)
         self._adopt()
 
     def _notice_layer(self, _: Any) -> None:
         self._soon.start()
 
+    def _prepare_removal(self, _: Any) -> None:
+        """Make the canvas's OpenGL context the current one.
+
+        napari frees a layer's buffers in whichever that is, and would crash at a later draw.
+        """
+        window: QWidget = self
+        while (parent := window.parentWidget()) is not None:
+            window = parent
+        for canvas in window.findChildren(QOpenGLWidget):
+            canvas.makeCurrent()
+
     def _adopt(self) -> None:
-        tags = [
-            layer.metadata["paretope"]
-            for layer in self.viewer.layers
-            if "paretope" in layer.metadata
-        ]
-        scene = next((scene for scene, name in reversed(tags) if name == "cells"), self.scene)
+        layers = self.viewer.layers
+        tags = [layer.metadata.get("paretope", (None, None)) for layer in layers]
+        whole = [scene for scene, name in tags if name == "cells"]
+        active = [layer.metadata.get("paretope", (None,))[0] for layer in layers.selection]
+        wanted = (*active, self.scene, *reversed(whole))
+        scene = next((each for each in wanted if each in whole), None)
         if scene is None or scene is self.scene:
             return
         if self.scene is not None:
@@ -96,7 +113,8 @@ class Dock(QWidget):
 
         def slot(*_: Any) -> None:
             try:
-                action()
+                with showing:
+                    action()
             except Exception as error:
                 show_error(explained(error))
 
@@ -118,20 +136,19 @@ class Dock(QWidget):
         for widget in (self.progress, self.cancel):
             widget.setVisible(analysis.busy)
         self.save.setVisible(not analysis.busy)
+        self.undo.setVisible(not analysis.busy)
+        self.undo.setEnabled(analysis.can_undo)
         self.runner.run.setEnabled(not analysis.busy)
         self.progress.setRange(0, (task and task.total) or 0)
         self.progress.setValue(task.done if task else 0)
-        self.status.setText(f"{task.label}…" if task else "".join(analysis.notes[-1:]))
+        self.status.setText(f"{task.label}…" if task else " ".join(analysis.notes[-_N_NOTES:]))
 
     def _show_results(self) -> None:
         assert self.scene is not None
         analysis = self.scene.analysis
-        last = analysis.latest[-1].call if analysis.latest else None
         if analysis.error is not None:
             show_error(analysis.error)
             analysis.error = None
-        elif last is not None and last.function in ("save", "write"):
-            show_info(f"Saved to {last.arguments[1]}.")
         if is_new := analysis.stored not in (
             None,
             self.view.key.value,
@@ -144,6 +161,10 @@ class Dock(QWidget):
     def _cancel(self) -> None:
         assert self.scene is not None
         self.scene.analysis.cancel()
+
+    def _undo(self) -> None:
+        assert self.scene is not None
+        self.scene.analysis.undo()
 
     def _save(self) -> None:
         assert self.scene is not None

@@ -1,6 +1,6 @@
 """Qt forms, generated from fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
@@ -42,6 +42,12 @@ class Menu(QComboBox):
         """The chosen value."""
         return self._values[self.currentIndex()] if self._values else None
 
+    def choose(self, value: Any) -> bool:
+        """Choose a value as the user would, and say whether it is on offer."""
+        if offered := value in self._values:
+            self.setCurrentIndex(self._values.index(value))
+        return offered
+
     def offer(self, options: list[tuple[str, Any]], *preferred: Any) -> None:
         """Change the options. The choice is the preferred value, else the one before."""
         wanted, self._values = [*preferred, self.value], [value for _, value in options]
@@ -68,12 +74,19 @@ class Form(QWidget):
         if fields == self.fields:
             return
         before, held = self.fields, self.held
+        kept = (each for each in fields if any(map(each.continues, before)))
+        self._fill(fields, {each.name: each.kept(held[each.name]) for each in kept})
+
+    def show_values(self, values: Mapping[str, Any]) -> None:
+        """Show these parameters, and the defaults of the others."""
+        self._fill(self.fields, {each.name: each.showing(values) for each in self.fields})
+
+    def _fill(self, fields: list[forms.Field], held: Mapping[str, Any]) -> None:
         while self._rows.rowCount():
             self._rows.removeRow(0)
         self.fields, self.controls = fields, {}
         for each in fields:
-            value = each.kept(held[each.name]) if any(map(each.continues, before)) else each.initial
-            self.controls[each.name] = control = _control(each, value)
+            self.controls[each.name] = control = _control(each, held.get(each.name, each.initial))
             control.setToolTip(f"<p>{escape(each.description)}</p>")
             self._rows.addRow(each.label, control)
 
@@ -91,7 +104,7 @@ class Form(QWidget):
 class PluginForm(QWidget):
     """A menu of one kind's installed plugins, and the chosen one's form."""
 
-    def __init__(self, kind: str, first: str, data: Callable[[], AnnData | None]) -> None:
+    def __init__(self, kind: str, first: str | None, data: Callable[[], AnnData | None]) -> None:
         super().__init__()
         self.kind, self._first, self._data = kind, first, data
         self.menu, self._summary, self.form = Menu(), plain_label(), Form([])
@@ -103,15 +116,27 @@ class PluginForm(QWidget):
 
     def refresh(self) -> None:
         """List the plugins and the data's columns anew."""
-        self.menu.offer([(name, name) for name in forms.plugin_names(self.kind, self._first)])
-        self.choice = forms.plugin_choice(self.kind, self.menu.value, self._data())
-        self._summary.setText(self.choice.summary)
-        self.form.offer(self.choice.fields)
+        names = [(name, name) for name in forms.plugin_names(self.kind, self._first)]
+        self.menu.offer([(f"no {self.kind}", None)] * (self._first is None) + names)
+        name = self.menu.value
+        self.choice = choice = name and forms.plugin_choice(self.kind, name, self._data())
+        self._summary.setText(choice.summary if choice else "")
+        self.form.offer(choice.fields if choice else [])
+
+    def show_plugin(self, name: str | None, parameters: Mapping[str, Any]) -> None:
+        """Choose a plugin, if it is installed, and show its parameters."""
+        if self.menu.choose(name):
+            self.form.show_values(parameters)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters that differ from their defaults."""
+        return self.choice.parameters(self.form.held) if self.choice else {}
 
     @property
     def argument(self) -> str | Call:
         """The configured plugin, as a verb takes it."""
-        return configured(self.kind, self.choice.name, self.choice.parameters(self.form.held))
+        return configured(self.kind, self.menu.value, self.parameters)
 
 
 def _control(field: forms.Field, held: Any) -> Any:

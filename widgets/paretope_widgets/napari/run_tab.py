@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 from qtpy.QtWidgets import (
+    QCheckBox,
     QFileDialog,
     QHBoxLayout,
     QLineEdit,
@@ -17,16 +18,16 @@ from qtpy.QtWidgets import (
 
 import paretope as pt
 from paretope.errors import InputError
-from paretope_widgets import forms
-from paretope_widgets.interactive.analysis import ADATA
-from paretope_widgets.interactive.calls import Call, Step, step
-from paretope_widgets.napari.form import Form, Menu, PluginForm
+from paretope_widgets.interactive import actions
+from paretope_widgets.interactive.calls import ADATA, Call, Step, located, step
+from paretope_widgets.interactive.settings import SettingsForms
+from paretope_widgets.napari.form import Form, Menu, PluginForm, plain_label
 from paretope_widgets.napari.scene import Scene
 
 _ACTIONS = {
-    "optimizer": ("Fit archetypes here", "active_set"),
-    "mapper": ("Map archetypes onto this tissue", "ulm"),
-    "characterizer": ("Describe the archetypes", "profiles"),
+    "optimizer": "Fit archetypes here",
+    "mapper": "Map archetypes onto this tissue",
+    "characterizer": "Describe the archetypes",
 }
 _N_TOP = 15
 
@@ -37,12 +38,17 @@ class RunTab(QWidget):
     def __init__(self, scene: Scene, guarded: Callable[..., Any]) -> None:
         super().__init__()
         self._scene = scene
-        self.action = Menu([(label, kind) for kind, (label, _) in _ACTIONS.items()])
-        self.plugins = {
+        self.action = Menu([(label, kind) for kind, label in _ACTIONS.items()])
+        self.fit = fit = SettingsForms(Form, PluginForm, scene.analysis)
+        self.plugins = {"optimizer": fit.plugins["optimizer"]} | {
             kind: PluginForm(kind, first, lambda: scene.analysis.adata)
-            for kind, (_, first) in _ACTIONS.items()
+            for kind, first in (("mapper", "ulm"), ("characterizer", "profiles"))
         }
-        self.options = Form([forms.K, *forms.FIT])
+        more, unfold = QWidget(visible=False), QCheckBox("More options")
+        unfold.toggled.connect(more.setVisible)
+        starts = fit.plugins["initializer"], fit.plugins["coreset"]
+        _stack(more, fit.options, *starts, plain_label("Preprocessing"), fit.preprocessing)
+        self._fit_rows = _stack(QWidget(), fit.k, unfold, more)
         self.reference = QLineEdit(placeholderText="a result, or a table of profiles")
         self._reference_row, self.run, self.table = QWidget(), QPushButton("Run"), QTableWidget()
         line = QHBoxLayout(self._reference_row)
@@ -61,7 +67,7 @@ class RunTab(QWidget):
             self.action,
             self._reference_row,
             *self.plugins.values(),
-            self.options,
+            self._fit_rows,
             self.run,
         ):
             layout.addWidget(widget)
@@ -74,10 +80,10 @@ class RunTab(QWidget):
     def refresh(self) -> None:
         """Show the chosen action's form, and the latest findings."""
         kind, placed = self.action.value, self._scene.placed
-        self.plugins[kind].refresh()
+        (self.fit if kind == "optimizer" else self.plugins[kind]).refresh()
         for each, form in self.plugins.items():
             form.setVisible(each == kind)
-        self.options.setVisible(kind == "optimizer")
+        self._fit_rows.setVisible(kind == "optimizer")
         self._reference_row.setVisible(kind == "mapper")
         found = (
             []
@@ -98,19 +104,26 @@ class RunTab(QWidget):
 
     def _steps(self) -> list[Step]:
         kind, analysis, placed = self.action.value, self._scene.analysis, self._scene.placed
-        plugin = self.plugins[kind].argument
         if kind == "optimizer":
-            return [
-                *analysis.preparation(),
-                step("fit", ADATA, optimizer=plugin, **self.options.values),
-            ]
+            return actions.fitting(analysis.adata, analysis.key, self.fit.read())
+        plugin = self.plugins[kind].argument
         if kind == "mapper":
             if not (path := self.reference.text().strip()):
                 raise InputError("Choose the result or table of profiles to map from.")
-            return [step("project", Call("widgets.read_reference", (path,)), ADATA, plugin)]
+            return [
+                step("project", Call("widgets.read_reference", (located(path),)), ADATA, plugin)
+            ]
         if placed is None:
             raise InputError("There are no archetypes yet. Fit or map some first.")
         return [step("characterize", ADATA, plugin, key=placed.key)]
+
+
+def _stack(parent: QWidget, *widgets: QWidget) -> QWidget:
+    layout = QVBoxLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return parent
 
 
 def _best(found: pt.Findings) -> pd.DataFrame:

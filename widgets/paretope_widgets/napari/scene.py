@@ -8,8 +8,9 @@ import numpy as np
 
 import paretope as pt
 from paretope.toolkit import Array
+from paretope_widgets.current import placement_of
 from paretope_widgets.interactive import summaries
-from paretope_widgets.interactive.analysis import Analysis, Source, placement_of
+from paretope_widgets.interactive.analysis import Analysis, Source
 from paretope_widgets.interactive.regions import within
 from paretope_widgets.napari.rasters import CellRaster, LabelRaster
 from paretope_widgets.plots.colouring import Colouring, Kind

@@ -24,9 +24,9 @@ from qtpy.QtWidgets import (
 
 import paretope as pt
 from paretope.errors import InputError
+from paretope_widgets.current import placement_of
 from paretope_widgets.interactive import summaries
-from paretope_widgets.interactive.analysis import ADATA, placement_of
-from paretope_widgets.interactive.calls import Call
+from paretope_widgets.interactive.calls import ADATA, Call
 from paretope_widgets.interactive.lasso import LassoPlot
 from paretope_widgets.interactive.regions import shortened_outline
 from paretope_widgets.napari.form import Menu, plain_label
@@ -60,10 +60,11 @@ class ViewTab(QWidget):
         self.summary, self.hover = plain_label(_HINT), plain_label()
         self.draw_region, self.clear = QPushButton("Draw a region"), QPushButton("Clear")
         self.column, self.keep = QLineEdit(scene.analysis.free_column()), QPushButton("Keep in obs")
+        self.refusal = plain_label()
         self._later = QTimer(self, singleShot=True, interval=30)  # lets the tissue be drawn first
         self._arrange()
         for signal, action in (
-            (self.key.currentIndexChanged, lambda: self.refresh(self.key.value)),
+            (self.key.currentIndexChanged, self._change_result),
             (self.section.currentIndexChanged, self._change_section),
             (self.colour.currentIndexChanged, self._recolour),
             (self.gene.returnPressed, self._recolour),
@@ -71,6 +72,7 @@ class ViewTab(QWidget):
             (self.view.currentIndexChanged, self._lay_out),
             (self.draw_region.clicked, self._begin_region),
             (self.clear.clicked, lambda: self._lasso([])),
+            (self.column.textChanged, self._check_column),
             (self.keep.clicked, self._keep),
             (self._later.timeout, self._draw_space),
         ):
@@ -95,6 +97,8 @@ class ViewTab(QWidget):
             layout.addLayout(line := QHBoxLayout())
             for widget in widgets:
                 line.addWidget(widget)
+        layout.addWidget(self.refusal)
+        self.refusal.hide()
         self.hover.setMinimumHeight(2 * self.hover.fontMetrics().lineSpacing() + 4)
         layout.addWidget(self.hover)
 
@@ -115,10 +119,16 @@ class ViewTab(QWidget):
             self._form.setRowVisible(menu, menu.count() > (menu is self.section))
         self._lay_out()
         self._recolour()
+        self._summarise()
 
     def show_hover(self, viewer: Any, event: Any) -> None:
         """Name the cell under the mouse."""
         self.hover.setText(self._scene.describe(event.position))
+
+    def _change_result(self) -> None:
+        self.refresh(key := self.key.value)
+        if key != self.key.value:  # it is out of date, and its error says why
+            pt.get_placement(self._scene.analysis.adata, key)
 
     def _change_section(self) -> None:
         self._lasso([])
@@ -191,20 +201,33 @@ class ViewTab(QWidget):
 
     def _select(self, inside: Call | None) -> None:
         scene, self._inside = self._scene, inside
-        scene.selection = chosen = None if inside is None else inside.run(scene.analysis.variables)
-        self.summary.setText(
-            _HINT if chosen is None else summaries.of_selection(scene.placed, chosen)
-        )
+        scene.selection = None if inside is None else inside.run(scene.analysis.variables)
+        self._summarise()
         scene.redraw()
         self._later.start()
 
+    def _summarise(self) -> None:
+        placed, chosen = self._scene.placed, self._scene.selection
+        self.summary.setText(_HINT if chosen is None else summaries.of_selection(placed, chosen))
+
+    def _check_column(self) -> None:
+        try:
+            self._scene.analysis.checked_column(self.column.text())
+            self.refusal.clear()
+        except InputError as error:
+            self.refusal.setText(str(error))
+        self.refusal.setVisible(bool(self.refusal.text()))
+        self.keep.setEnabled(not self.refusal.text())
+
     def _keep(self) -> None:
-        if self._inside is None:
+        if self._inside is None or self._scene.selection is None:
             raise InputError(f"Nothing is selected. {_HINT}")
         analysis = self._scene.analysis
-        analysis.store(
-            analysis.selecting("adata", self.column.text(), self._inside), self._scene.selection
-        )
+        if not np.array_equal(
+            chosen := self._inside.run(analysis.variables), self._scene.selection
+        ):
+            raise InputError("The outline was drawn on an earlier fit. Draw it again.")
+        analysis.store(analysis.selecting(self.column.text(), self._inside), chosen)
         self.column.setText(analysis.free_column())
         self.refresh(self.key.value)
 

@@ -1,7 +1,7 @@
 """The report: one self-contained HTML file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import paretope as pt
 from paretope.errors import InputError
 from paretope_widgets import plots
+from paretope_widgets.current import if_current, maps_of, named_as
 from paretope_widgets.page import chapters
 from paretope_widgets.page.methods import methods
 from paretope_widgets.page.pictures import figure
@@ -25,20 +26,29 @@ def report(
     adata: AnnData,
     path: str | os.PathLike[str],
     *,
-    tissue: AnnData | None = None,
+    tissue: AnnData | Mapping[str, AnnData] | None = None,
     key: str = "archetypes",
     title: str = "Archetypes",
 ) -> None:
     """Write the fit under `key`, and all that is stored about it, as one HTML file.
 
-    `tissue` is a section that `paretope.project` has mapped the fit onto.
+    `tissue` is a section that `paretope.project` has mapped the fit onto, or several by their
+    titles. Results that are out of date are left out, and the report lists them.
     """
     fit, findings = pt.get_fit(adata, key), pt.get_findings(adata, key)
-    selection = _if_stored(lambda: pt.get_selection(adata, key))
-    preprocessing = _if_stored(lambda: pt.get_preprocessing(adata))
+    selection = if_current(pt.get_selection, adata, key)
+    preprocessing = if_current(pt.get_preprocessing, adata, fit.record["use_rep"])
+    left_out = {name: why for name, why in pt.outdated(adata).items() if name.startswith(f"{key}/")}
+    if selection is not None and not selection.describes(fit):
+        selection, left_out[f"{key}/selection"] = None, "It was made with other settings."
+    tissues = {"Tissue": tissue} if isinstance(tissue, AnnData) else tissue or {}
+    mapped = []
+    for label, each in tissues.items():
+        named = named_as(fit, each)
+        mapped += [(label, named, placed) for placed in maps_of(fit, named)]
+        left_out |= {f"{label}: {name}": why for name, why in _not_shown(adata, fit, each).items()}
     general = {name: found for name, found in findings.items() if _is_general(found)}
-    mapped = [] if tissue is None else _mapped(tissue)
-    own = [chapters.tissue(adata, fit)] if pt.has_tissue(adata) else []
+    own = [chapters.tissue("Tissue", adata, fit)] if pt.has_tissue(adata) else []
     further = [
         *(
             chapters.conditions(adata, key, each)
@@ -47,7 +57,7 @@ def report(
         ),
         *(chapters.crosstalk(each) for each in findings.values() if chapters.is_crosstalk(each)),
         *own,
-        *(chapters.tissue(tissue, placed) for placed in mapped if tissue is not None),
+        *(chapters.tissue(*each) for each in mapped),
     ]
     listed = {
         name: found
@@ -55,10 +65,7 @@ def report(
         if name not in general and not chapters.has_chapter(found)
     }
     elsewhere = [
-        found
-        for placed in mapped
-        if tissue is not None
-        for found in pt.get_findings(tissue, placed.key).items()
+        found for _, named, placed in mapped for found in pt.get_findings(named, placed.key).items()
     ]
     templates = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
@@ -73,7 +80,14 @@ def report(
         cards=_cards(fit, listed),
         chapters=further,
         evidence=_evidence(adata, key, selection, preprocessing),
-        methods=methods(fit, [*findings.items(), *elsewhere], selection, preprocessing, mapped),
+        left_out=left_out,
+        methods=methods(
+            fit,
+            [*findings.items(), *elsewhere],
+            selection,
+            preprocessing,
+            [placed for *_, placed in mapped],
+        ),
     )
     if not (target := Path(path).expanduser()).parent.is_dir() or target.is_dir():
         raise InputError(f"{target} must be a file in a folder that exists.")
@@ -95,7 +109,7 @@ def _opening(
 
 
 def _overview(adata: AnnData, fit: pt.Fit) -> list[dict[str, Any]]:
-    ellipses = _if_stored(lambda: pt.get_ellipsoids(adata, fit.key)) is not None
+    ellipses = if_current(pt.get_ellipsoids, adata, fit.key) is not None
     caption = f"The {fit.unit}, coloured by their dominant archetype."
     caption += " Ellipses hold 95% of the archetypes of resampled data." * ellipses
     figures = [figure(caption, plots.archetypes, adata, ellipses=ellipses, key=fit.key)]
@@ -118,27 +132,31 @@ def _evidence(
             caption = "How archetypes split as their number grows."
             figures.append(figure(caption, plots.splits, adata, key=key))
     if preprocessing is not None and preprocessing.dimensions is not None:
-        figures.append(figure("The number of dimensions.", plots.dimensions, adata))
+        figures.append(
+            figure(
+                "The number of dimensions.",
+                plots.dimensions,
+                adata,
+                use_rep=preprocessing.record["use_rep"],
+            )
+        )
     return figures
 
 
-def _mapped(tissue: AnnData) -> list[pt.Placement]:
-    keys = [key for key, role in pt.get_keys(tissue).items() if role == "projection"]
+def _not_shown(adata: AnnData, fit: pt.Fit, tissue: AnnData) -> dict[str, str]:
+    """Return the tissue's results that are not about this fit as it is, each with the reason."""
+    keys = {key for key, role in pt.get_keys(tissue).items() if role == "projection"}
     if not keys:
         raise InputError("Nothing was mapped onto the tissue. Call paretope.project first.")
-    return [pt.get_placement(tissue, key) for key in keys]
+    foreign = sorted(keys - {placed.key for placed in maps_of(fit, tissue)})
+    outdated = pt.outdated(tissue, adata).items()
+    reasons = {name: why for name, why in outdated if name.partition("/")[0] in keys}
+    return dict.fromkeys(foreign, "It was not mapped from this fit.") | reasons
 
 
 def _is_general(found: pt.Findings) -> bool:
     """Say whether findings are about the whole fit rather than about single archetypes."""
     return not found.table.empty and bool(found.table["archetype"].isna().all())
-
-
-def _if_stored(get: Callable[[], Any]) -> Any:
-    try:
-        return get()
-    except InputError:
-        return None
 
 
 def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]]:

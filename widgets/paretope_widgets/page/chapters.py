@@ -93,7 +93,7 @@ def crosstalk(found: pt.Findings) -> Chapter:
     return Chapter("Crosstalk", [sentence], [figure(caption, plots.crosstalk, found)], table)
 
 
-def tissue(adata: AnnData, placed: pt.Placement) -> Chapter:
+def tissue(label: str, adata: AnnData, placed: pt.Placement) -> Chapter:
     """Show where the archetypes lie."""
     mapper = placed.record.get("mapper", {}).get("name")
     sentences = (
@@ -102,7 +102,7 @@ def tissue(adata: AnnData, placed: pt.Placement) -> Chapter:
         else []
     )
     sentences += placed.record.get("notes", [])
-    title = f"Tissue, mapped by {mapper}" if mapper else "Tissue"
+    title = f"{label}, mapped by {mapper}" if mapper else label
     if not pt.has_tissue(adata):
         return Chapter(title, sentences, [])
     sections, winners = pt.get_sections(adata), Colouring.of(adata, placed, None)

@@ -101,9 +101,12 @@ def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -
     return ax
 
 
-def dimensions(adata: AnnData, *, ax: Axes | None = None) -> Axes:
-    """Draw each principal component's variance against what shuffled genes give."""
-    table = pt.get_preprocessing(adata).dimensions
+def dimensions(adata: AnnData, *, use_rep: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw each principal component's variance against what shuffled genes give.
+
+    `use_rep` is the embedding; by default that of the latest `preprocess`.
+    """
+    table = pt.get_preprocessing(adata, use_rep).dimensions
     if table is None:
         raise InputError("Nothing was shuffled. Call paretope.preprocess without n_dims.")
     table = table[table["tested_variance"] > 1e-6 * table["tested_variance"].max()]

@@ -1,5 +1,6 @@
 """Ways to lay cells and archetypes out on a plane."""
 
+import re
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
@@ -61,7 +62,8 @@ def axis_names(fit: pt.Fit) -> list[str]:
     if "niches" in fit.record and fit.traits is not None:
         return [f"{name} nearby" for name in fit.traits.columns]
     rep = "Nearby PC" if "niches" in fit.record else fit.record["use_rep"]
-    return [f"{'PC' if rep == 'X_pca' else rep} {dim + 1}" for dim in fit.record["dims"]]
+    label = "PC" if re.fullmatch(r"(X|paretope)_pca(_\d+)?", rep) else rep
+    return [f"{label} {dim + 1}" for dim in fit.record["dims"]]
 
 
 def in_embedding(adata: AnnData, placed: pt.Placement, basis: str) -> Layout:
