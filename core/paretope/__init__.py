@@ -15,13 +15,12 @@ if TYPE_CHECKING:
     from paretope._store.lineage import outdated
     from paretope._store.naming import require_column_name
     from paretope._store.placements import Placement, get_columns, get_keys
+    from paretope._store.preprocessing import Preprocessing, get_preprocessing
     from paretope._store.saving import can_save, save
     from paretope._store.tables import (
-        Preprocessing,
         Selection,
         get_ellipsoids,
         get_findings,
-        get_preprocessing,
         get_selection,
     )
     from paretope._store.tissue import Section, get_sections, has_tissue
@@ -110,11 +109,10 @@ _HOMES = {
     "_store.naming": ["require_column_name"],
     "_store.placements": ["Placement", "get_columns", "get_keys"],
     "_store.lineage": ["outdated"],
+    "_store.preprocessing": ["Preprocessing", "get_preprocessing"],
     "_store.saving": ["can_save", "save"],
     "_store.tables": [
-        "Preprocessing",
         "Selection",
-        "get_preprocessing",
         "get_ellipsoids",
         "get_findings",
         "get_selection",

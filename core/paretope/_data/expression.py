@@ -1,14 +1,15 @@
 """Expression, normalised block by block as it is read. The user's matrix is never changed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from paretope._data.annotations import Annotations
 from paretope._data.blocks import Visit
 from paretope._data.matrix import Matrix
 from paretope._data.scratch import joined
@@ -21,9 +22,18 @@ from paretope.toolkit.jit import kernel
 if TYPE_CHECKING:
     import pandas as pd
 
-    from paretope.plugins import Context
-
 Result = TypeVar("Result")
+
+
+class _Run(Protocol):
+    """What expression uses of a plugin's context."""
+
+    @property
+    def notes(self) -> list[str]: ...
+
+    def check(self) -> None: ...
+
+    def note(self, text: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -86,12 +96,14 @@ class Expression:
     """Relative depth; 1 for values that are already normalised, and 0 for a cell with no counts."""
     depth: Array
     """Counts per cell, or detected genes where the counts are gone."""
-    context: "Context"
+    context: _Run
     """Lets the user cancel between blocks."""
     variable: Array | None = None
     """A mask of the genes that `preprocess` found variable."""
     n_signal: int | None = None
     """How many components `preprocess` found above noise."""
+    annotations: Annotations = field(default_factory=Annotations)
+    """The cells' samples, positions and other columns."""
 
     @property
     def n_cells(self) -> int:
@@ -117,6 +129,7 @@ class Expression:
             matrix=self.matrix.subset(rows),
             size_factors=self.size_factors[rows],
             depth=self.depth[rows],
+            annotations=self.annotations.subset(rows),
         )
 
     def of_genes(self, columns: Array) -> "Expression":

@@ -1,5 +1,6 @@
 """Checks of what the fitting plugins return."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def check_solution(plugin: Plugin, solution: Any, problem: Problem) -> None:
         n_genes = 0 if problem.counts is None else len(problem.counts.genes)
         valid = is_matrix(solution.programs, k, n_genes) and on_simplex(solution.programs)
         require(plugin, valid, f"programs must be {k} × {n_genes}, each summing to 1")
-    if solution.programs is None or solution.positions is not None:
+    if solution.positions is not None or (solution.programs is None and solution.usage is None):
         valid = is_matrix(solution.positions, k, cells.n_dims)
         require(plugin, valid, f"positions must be a finite {k} × {cells.n_dims} array")
     if solution.usage is not None:
@@ -75,5 +76,20 @@ def check_solution(plugin: Plugin, solution: Any, problem: Problem) -> None:
             and on_simplex(np.bincount(archetypes, shares, minlength=k)[:, None])
         )
         require(plugin, valid, "each archetype's support must be cells whose shares sum to 1")
-    numeric = all(np.asarray(value).dtype.kind in "fiub" for value in solution.state.values())
-    require(plugin, numeric, "state must hold numeric arrays")
+    require(plugin, is_state(solution.state), "state must hold numeric arrays")
+
+
+def is_state(state: Any) -> bool:
+    """Say whether a plugin's `state` can be stored."""
+    return isinstance(state, Mapping) and all(
+        np.asarray(value).dtype.kind in "fiub" for value in state.values()
+    )
+
+
+def check_per_cell(plugin: Plugin, per_cell: Any, n_cells: int) -> None:
+    """Raise a `PluginError` unless `per_cell` holds named columns with a value for each cell."""
+    valid = isinstance(per_cell, Mapping) and all(
+        isinstance(name, str) and np.shape(values) == (n_cells,)
+        for name, values in per_cell.items()
+    )
+    require(plugin, valid, f"per_cell must map names to arrays of {n_cells} values")

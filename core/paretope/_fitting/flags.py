@@ -1,6 +1,5 @@
 """Reasons to doubt a fit or one of its archetypes."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +13,6 @@ from paretope.toolkit.usage import isolation
 
 Flag = tuple[int | None, str, str]  # the archetype, the kind of flag, and the message
 
-SAMPLE_COLUMN = re.compile("donor|patient|sample|subject|individual|batch", re.IGNORECASE)
 _MIN_NEAREST = 20
 _MAX_RANKED = 20_000
 

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from paretope._data.annotations import Annotations
 from paretope._data.cells import Cells
 from paretope._fitting.checks import check_solution, checked_sample, checked_start
+from paretope._fitting.placing import own_placer
 from paretope._fitting.recipe import Recipe
 from paretope._fitting.robust import fit_robustly
 from paretope._types import Array, read_only
 from paretope.errors import InputError
-from paretope.plugins import Context, Model, Problem, Solution
-from paretope.plugins._registry import blame
+from paretope.plugins import Context, Model, Optimizer, Problem, Solution
+from paretope.plugins._registry import blame, require
+from paretope.toolkit.pca import least_squares
 
 if TYPE_CHECKING:
     from paretope._data.expression import Expression
@@ -26,11 +30,16 @@ class Counts:
     """What an optimizer of counts needs: the counts, and the way from programs to positions."""
 
     expression: "Expression"
-    embed: Callable[[Array], Array]
+    embed: Callable[[Array], Array | None]
 
 
 def solve(
-    cells: Cells, k: int, recipe: Recipe, context: Context, counts: Counts | None = None
+    cells: Cells,
+    k: int,
+    recipe: Recipe,
+    context: Context,
+    counts: Counts | None = None,
+    annotations: Annotations | None = None,
 ) -> Model:
     """Fit `k` archetypes, and return them with the usages of all cells."""
     if cells.weighted:
@@ -40,17 +49,23 @@ def solve(
 
         def refit(weighted: Cells) -> Model:
             same_draws = replace(context, rng=np.random.default_rng(seed))
-            return solve(weighted, k, plain, same_draws, counts)
+            return solve(weighted, k, plain, same_draws, counts, annotations)
 
         return fit_robustly(cells, recipe.robust, refit)
+    attempt = partial(_attempt, cells, k, recipe, context, counts, annotations or Annotations())
     if recipe.n_restarts == 1:
-        return _attempt(cells, k, recipe, context, counts)
-    attempts = (_attempt(cells, k, recipe, context, counts) for _ in range(recipe.n_restarts))
+        return attempt()
+    attempts = (attempt() for _ in range(recipe.n_restarts))
     return min(attempts, key=lambda model: model.metrics.get("reconstruction_loss", model.rss))
 
 
 def _attempt(
-    cells: Cells, k: int, recipe: Recipe, context: Context, counts: Counts | None
+    cells: Cells,
+    k: int,
+    recipe: Recipe,
+    context: Context,
+    counts: Counts | None,
+    annotations: Annotations,
 ) -> Model:
     context.check()
     centre = cells.mean
@@ -59,17 +74,45 @@ def _attempt(
         result = recipe.initializer.initialize(fitted, k, context)
     start = checked_start(recipe.initializer, result, len(fitted), k)
     expression = None if counts is None else counts.expression
-    if expression is not None and rows is not None:
-        expression = expression.subset(rows)
-    problem = Problem(fitted, read_only(start), centre, recipe.delta, expression)
+    if rows is not None:
+        expression, annotations = expression and expression.subset(rows), annotations.subset(rows)
+    problem = Problem(fitted, read_only(start), centre, recipe.delta, expression, annotations)
     with blame(recipe.optimizer):
         solution = recipe.optimizer.optimize(problem, context)
         check_solution(recipe.optimizer, solution, problem)
-    if rows is not None:
-        support = solution.support and solution.support._replace(rows=rows[solution.support.rows])
-        solution = replace(solution, support=support, usage=None)
+        if rows is not None:
+            support = solution.support and solution.support._replace(
+                rows=rows[solution.support.rows]
+            )
+            usage = _all_usages(recipe.optimizer, solution, cells, rows, counts, context)
+            solution = replace(solution, support=support, usage=usage)
+            check_solution(recipe.optimizer, solution, replace(problem, cells=cells))
     context.check()
-    return _complete(solution, cells, counts)
+    return _complete(recipe.optimizer, solution, cells, counts)
+
+
+def _all_usages(
+    plugin: Optimizer,
+    solution: Solution,
+    cells: Cells,
+    rows: Array,
+    counts: Counts | None,
+    context: Context,
+) -> Array | None:
+    """Extend an optimizer's own usages from the cells in `rows`, which it saw, to all cells."""
+    if solution.usage is None:
+        return None
+    state = solution.state
+    if counts is not None and type(plugin).encode is not Optimizer.encode:
+        usage = counts.expression.stack(lambda block: plugin.encode(state, block.raw))
+    else:
+        fitted = cells.subset(rows)
+        only_copies = np.isin(cells.fingerprints(), fitted.fingerprints()).all()
+        context = replace(context, quiet=True) if only_copies else context
+        place = own_placer(plugin, state, fitted, solution.usage, context)
+        usage = cells.stack(lambda block: place(block.values))
+    usage[rows] = solution.usage
+    return usage
 
 
 def _cells_to_fit(
@@ -114,14 +157,18 @@ def count_distinct(cells: Cells, enough: int) -> int:
     return len(np.unique(cells.fingerprints()))
 
 
-def _complete(solution: Solution, cells: Cells, counts: Counts | None) -> Model:
+def _complete(plugin: Optimizer, solution: Solution, cells: Cells, counts: Counts | None) -> Model:
     positions = solution.positions
-    if positions is None:
-        assert counts is not None and solution.programs is not None
+    if positions is None and counts is not None and solution.programs is not None:
         positions = counts.embed(solution.programs)
-        if solution.usage is not None:
+        if positions is not None and solution.usage is not None:
             # The log of an expected count exceeds the mean log of noisy ones; this removes the gap.
             positions += cells.mean - Cells(solution.usage, cells.weights).mean @ positions
+    if positions is None:
+        require(plugin, solution.usage is not None, "this embedding needs positions or usage")
+        usage = Cells(solution.usage)
+        slopes = least_squares(usage, cells.load())
+        positions = cells.mean + slopes - usage.mean @ slopes
     # An optimizer's state refers to its own order of archetypes, so the order is kept with it.
     order = np.lexsort(_rounded(positions, cells).T[::-1])
     positions = positions[order].astype(np.float64)

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
+from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._data.survey import Survey
 from paretope._store.entries import MATRIX, digest, keys_with_role, read_entry, read_record
-from paretope._store.matrices import has_matrix, is_vouched, locate, surveyed, unsalted
+from paretope._store.inputs import Inputs
+from paretope._store.matrices import has_matrix, is_vouched, locate, replaced, surveyed, unsalted
 from paretope._types import Array
-from paretope.errors import InputError, unknown
 
 KEY, ROLE = "paretope", "preprocessing"
 USUAL_REPS = ("X_pca", "X_pca_harmony")
@@ -88,7 +87,7 @@ class Embedded:
             for column, rep in enumerate(self.reps[: stored.shape[1]])
             if rep in self.adata.obsm
             and only in (None, rep)
-            and Cells(embedding_values(self.adata, rep)).has_fingerprints(
+            and Cells(numeric_matrix(self.adata.obsm, rep)).has_fingerprints(
                 Source.of(stored, [column])
             )
         ]
@@ -107,6 +106,15 @@ class Embedded:
                 return []
         return [layer]
 
+    def problem(self) -> str | None:
+        """Say what has changed of that which it was made from."""
+        if not self.record:
+            return "the record of its embedding is gone"
+        if not self.locate_matrix():
+            return replaced(self.record["layer"])
+        inputs, stored = self.record.get("inputs"), self.part("obsm", FINGERPRINTS)
+        return Inputs(self.adata, stored).changed(inputs) if inputs and stored is not None else None
+
     def recalled_survey(self, layer: str | None) -> Survey | None:
         """Return the survey that it was made from, if the matrix is on disk and vouched for."""
         matrix, depth = self.record.get("matrix"), self.part("obs", DEPTH)
@@ -122,7 +130,7 @@ class Embedded:
     def has_same_cells(self) -> bool:
         """Say whether the AnnData holds just the cells that it was made on, in any order."""
         if "id" not in self.record:  # format 1
-            return is_centred(Cells(embedding_values(self.adata, self.reps[0])))
+            return is_centred(Cells(numeric_matrix(self.adata.obsm, self.reps[0])))
         stored = self.part("obsm", FINGERPRINTS)
         return stored is not None and identity(stored) == self.record["id"]
 
@@ -143,17 +151,3 @@ def is_centred(cells: Cells, tolerance: float = 1e-3) -> bool:
     squares = cells.sum(lambda block: np.square(block.values, dtype=np.float64).sum(axis=0))
     deviations = np.sqrt(np.maximum(squares / len(cells) - cells.mean**2, 0))
     return bool((np.abs(cells.mean) <= tolerance * deviations + 1e-5 * deviations.max()).all())
-
-
-def embedding_values(adata: AnnData, rep: str) -> Any:
-    """Return `obsm[rep]` as a numeric matrix. One that is on disk stays there."""
-    if rep not in adata.obsm:
-        raise unknown("embedding", rep, adata.obsm)
-    values = adata.obsm[rep]
-    if hasattr(values, "columns"):
-        values = np.asarray(values if isinstance(values, pd.DataFrame) else values.to_memory())
-    elif sparse.issparse(values):
-        values = values.toarray()
-    if len(values.shape) != 2 or values.shape[1] == 0 or values.dtype.kind not in "biuf":
-        raise InputError(f"obsm[{rep!r}] is not a matrix of numbers.")
-    return values

@@ -12,6 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope import __version__
+from paretope._types import Array, read_only
 from paretope.errors import InputError
 
 FORMAT_VERSION = 2
@@ -58,6 +59,17 @@ def read_entry(adata: AnnData, key: str) -> dict[str, Any]:
 def read_record(entry: Mapping[str, Any]) -> dict[str, Any]:
     """Return the parameters of an entry. Concatenating can leave an entry without any."""
     return json.loads(entry.get("record", "{}"))
+
+
+def read_header(entry: Mapping[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """Return the archetypes' names and the record of a fit or a mapped result."""
+    return tuple(map(str, entry["names"])), read_record(entry)
+
+
+def own_columns(entry: Mapping[str, Any]) -> list[str]:
+    """List the columns of `obs` that hold the values for each cell of a result or its findings."""
+    parts = [entry, *entry.get("findings", {}).values()]
+    return [column for part in parts for column in str(part.get("columns", "")).splitlines()]
 
 
 def keys_with_role(adata: AnnData, *roles: str) -> list[str]:
@@ -152,6 +164,16 @@ def _unpacked(values: Any) -> Any:
 
 def _ordered(names: Iterable[str]) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(pd.Index(list(names), dtype=object), ordered=True)
+
+
+def pack_state(state: Mapping[str, Any]) -> dict[str, Array]:
+    """Return a plugin's arrays under names that are safe to store."""
+    return {escape(name): np.asarray(value) for name, value in state.items()}
+
+
+def unpack_state(entry: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the arrays that a plugin had stored in an entry, read-only."""
+    return {unquote(name): read_only(value) for name, value in entry.get("state", {}).items()}
 
 
 def pack_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression, Moments
 from paretope._data.matrix import Matrix
@@ -18,7 +19,6 @@ from paretope._store.embeddings import (
     STD,
     VARIABLE,
     Embedded,
-    embedding_values,
 )
 from paretope._store.matrices import matrix_name, read_matrix, surveyed
 from paretope._store.origin import read_origin
@@ -76,7 +76,8 @@ def read_expression(
         expression = replace(expression, size_factors=factors.to_numpy(np.float64))
     if made.locate_matrix() and variable is not None:
         variable = variable.to_numpy(bool)[~adata.var_names.duplicated()]
-        expression = replace(expression, variable=variable, n_signal=len(made.record["dims"]))
+        n_signal = len(made.record["dims"]) if made.record.get("tested", True) else None
+        expression = replace(expression, variable=variable, n_signal=n_signal)
     return expression
 
 
@@ -108,9 +109,8 @@ def checksum(expression: Expression) -> list[float] | None:
     ]
 
 
-def of_cells(made: Embedded | None, expression: Expression, rows: Array) -> Expression:
-    """Return some cells. If they are those that `preprocess` saw, so are their moments."""
-    expression = expression.subset(rows)
+def with_moments(made: Embedded | None, expression: Expression) -> Expression:
+    """Give expression the stored moments, if it holds the cells that `preprocess` saw."""
     if made is None or expression.variable is None or not made.record.get("cells_checksum"):
         return expression
     mean, std = made.part("var", MEAN), made.part("var", STD)
@@ -177,12 +177,14 @@ class GeneSpace:
     offset: Array
 
     @classmethod
-    def of(cls, made: Embedded | None, rows: Array, cells: Cells) -> "GeneSpace":
-        """Go through the stored PCA, then by least squares to `cells`, of any embedding."""
-        if made is None or not made.own_reps(made.reps[0]) or not made.locate_matrix():
-            raise InputError("This step needs the genes' loadings. Call paretope.preprocess first.")
+    def of(cls, made: Embedded | None, rows: Array, cells: Cells) -> "GeneSpace | None":
+        """Go through the stored loadings, then by least squares to `cells`, of any embedding."""
+        if made is None or made.part("varm", LOADINGS) is None:
+            return None
+        if not made.own_reps(made.reps[0]) or made.problem():
+            return None
         first = ~made.adata.var_names.duplicated()
-        scores = Cells(embedding_values(made.adata, made.reps[0])).subset(rows)
+        scores = Cells(numeric_matrix(made.adata.obsm, made.reps[0])).subset(rows)
         centre, rotation = scores.mean, least_squares(scores, cells.load())
         loadings = np.asarray(made.part("varm", LOADINGS))[first] @ rotation
         mean = made.part("var", MEAN).to_numpy()[first]

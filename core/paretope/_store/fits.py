@@ -1,10 +1,9 @@
 """A fit in an AnnData."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -19,19 +18,22 @@ from paretope._store.entries import (
     FINGERPRINT,
     MATRIX,
     SUPPORT,
-    escape,
+    own_columns,
+    pack_state,
     pack_table,
     read_entry,
-    read_record,
+    read_header,
     salt,
     to_record,
+    unpack_state,
     unpack_table,
     with_archetypes,
     write_entry,
 )
+from paretope._store.inputs import Inputs
 from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, projections_of
 from paretope._store.matrices import GENE_ID, describe, gene_ids
-from paretope._store.placements import Placement, dominant, get_keys, read_projection
+from paretope._store.placements import Placement, dominant, drop_columns, get_keys, read_projection
 from paretope._store.space import Space
 from paretope._types import Array, read_only
 from paretope.errors import NoFitError, unknown
@@ -138,7 +140,7 @@ def current_fit(lineage: Lineage, key: str) -> Fit:
 def read_fit(adata: AnnData, key: str) -> Fit:
     """Return a fit that is known to be current."""
     entry = read_entry(adata, key)
-    record, names = read_record(entry), tuple(map(str, entry["names"]))
+    names, record = read_header(entry)
     space = Space.recorded(adata, record)
     if "id" not in record:  # format 1
         record |= {"id": fit_id(entry["positions"]), **space.record}
@@ -148,6 +150,7 @@ def read_fit(adata: AnnData, key: str) -> Fit:
         "usages",
         record,
         adata.obsm[key],
+        {},
         adata.obs_names,
         read_only(entry["positions"]),
         space.all_cells(adata),
@@ -156,7 +159,7 @@ def read_fit(adata: AnnData, key: str) -> Fit:
         unpack_table(entry["flags"]),
         _traits(entry, names),
         read_only(np.asarray(adata.varm[key]).T) if key in adata.varm else None,
-        {unquote(name): read_only(value) for name, value in entry.get("state", {}).items()},
+        unpack_state(entry),
         adata.obsm.get(key + SUPPORT),
     )
 
@@ -210,12 +213,13 @@ def write_fit(
     flags: pd.DataFrame,
     traits: pd.DataFrame | None,
     counts: Sequence[str | None],
+    read: Iterable[str],
     **record: Any,
 ) -> None:
     """Store a model of the cells in `rows`, and drop what was derived from the fit before it.
 
-    `counts` lists the layer that the optimizer read, if it read one. A fit that repeats the stored
-    one keeps that one's names and findings.
+    `counts` lists the layer that the optimizer read, if it read one, and `read` its other
+    inputs. A fit that repeats the stored one keeps that one's names and findings.
     """
     old, identity = read_entry(adata, key), fit_id(model.positions)
     earlier = [fit_id(old["positions"])] if "positions" in old else []
@@ -234,6 +238,8 @@ def write_fit(
     for layer in counts:
         record["matrix"], obsm[key + MATRIX] = describe(adata, layer, "counts", identity)
     record |= {"id": identity, "n_cells": len(rows), "metrics": model.metrics, **space.record}
+    record["own_usage"] = model.own_usage is not None
+    record["inputs"] = Inputs(adata, obsm[key + FINGERPRINT]).record(read)
     entry = {
         "role": "fit",
         "positions": model.positions,
@@ -241,7 +247,7 @@ def write_fit(
         "rss": model.rss,
         "r2": model.r2,
         "flags": pack_table(flags),
-        "state": {escape(name): np.asarray(value) for name, value in model.state.items()},
+        "state": pack_state(model.state),
         "record": to_record(**record),
         "replaces": " ".join(dict.fromkeys([*old.get("replaces", "").split(), *earlier])),
     }
@@ -257,10 +263,11 @@ def write_fit(
     # Nothing above changes `adata`, and nothing below can fail.
     adata.obs[key + DOMINANT] = winners
     if not repeats:
+        drop_columns(adata, own_columns(old))
         for derived in projections_of(adata, key):
+            drop_columns(adata, own_columns(adata.uns.pop(derived)))
             adata.obsm.pop(derived, None)
             adata.obsm.pop(derived + MATRIX, None)
-            del adata.uns[derived]
         adata.uns.pop(key + DOMINANT + "_colors", None)
     adata.obsm.pop(key + SUPPORT, None)
     adata.obsm.pop(key + MATRIX, None)

@@ -5,18 +5,18 @@ and mapped results. What has a value for each cell stays current when cells are 
 reordered. What was computed across cells, a selection or findings, needs the same set of cells.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._data.survey import HASH
-from paretope._store.embeddings import ROLE, Embedded, embedding_values
+from paretope._store.embeddings import ROLE, Embedded
 from paretope._store.entries import (
     FINGERPRINT,
     MATRIX,
@@ -28,17 +28,13 @@ from paretope._store.entries import (
     salt,
 )
 from paretope._store.expression import expression_layer
-from paretope._store.matrices import has_matrix, locate, matrix_name, surveyed, unsalted
+from paretope._store.inputs import Inputs
+from paretope._store.matrices import has_matrix, locate, replaced, surveyed, unsalted
 from paretope._store.space import Space
 from paretope._types import Array
 from paretope.errors import OutOfDateError
 
 SELECTION, FINDINGS = "selection", "findings"
-_CHANGES = {
-    "cells": "it was made on other cells",
-    "genes": "it was made on other genes",
-    "expression": "it was made from other expression values",
-}
 _JOINED = "it was joined with the results of other cells"
 
 
@@ -96,8 +92,7 @@ class Lineage:
         load_annotations(adata)
         self.adata, self._reference = adata, reference
         self._problems: dict[tuple[str, ...], str | None] = {}
-        self._digests: dict[tuple[str, str], str | None] = {}
-        self._tags: dict[str, Array] = {}
+        self._inputs: dict[tuple[str, bool], Inputs] = {}
 
     def results(self) -> Iterator[tuple[str, ...]]:
         """Yield the path of each stored result: its key, then any part of its entry."""
@@ -139,21 +134,22 @@ class Lineage:
             )
         return self._problems[path]
 
-    def digests(self, key: str, inputs: Iterable[str]) -> dict[str, str | None]:
-        """Return what to record about some inputs of a result that rests on the one under `key`.
-
-        An input is `cells`, `genes`, `expression`, or a path such as `obs/donor` or `uns/key`.
-        """
-        for name in (inputs := sorted(inputs)):
-            if (key, name) not in self._digests:
-                self._digests[key, name] = self._digest(key, name)
-        return {name: self._digests[key, name] for name in inputs}
+    def inputs(self, key: str, *, per_cell: bool) -> Inputs:
+        """Return the inputs of the fit or mapped result under `key`, or else of its findings."""
+        if (key, per_cell) not in self._inputs:
+            obsm = self.adata.obsm
+            stored = obsm.get(key + FINGERPRINT, obsm.get(key + MATRIX))
+            if stored is None:  # a mapped result of format 1
+                stored = Cells(obsm[key]).fingerprints()[:, None]
+            hashes = partial(self._matrix_hashes, key)
+            self._inputs[key, per_cell] = Inputs(self.adata, stored, per_cell, hashes, self._digest)
+        return self._inputs[key, per_cell]
 
     def _renewal(self, path: tuple[str, ...], entry: Mapping[str, Any], verb: str) -> str:
         if entry["role"] == ROLE:
             return Embedded.under(self.adata, path[0]).renewal
         latest = Embedded.find(self.adata) if verb in ("fit", "select", "niches") else None
-        if latest and not (latest.locate_matrix() and latest.has_same_cells()):
+        if latest and (latest.problem() or not latest.has_same_cells()):
             return f"{latest.renewal}, and then paretope.{verb}"
         return f"Call paretope.{verb} again"
 
@@ -162,17 +158,12 @@ class Lineage:
         if not made.record:
             return _JOINED
         rep = made.reps[-1]
-        return self._matrix_of(made) if made.own_reps(rep) else f"obsm[{rep!r}] has changed"
-
-    def _matrix_of(self, made: Embedded) -> str | None:
-        if not made.record:
-            return "the record of its embedding is gone"
-        return None if made.locate_matrix() else _replaced(made.record["layer"])
+        return made.problem() if made.own_reps(rep) else f"obsm[{rep!r}] has changed"
 
     def _space(self, space: Space) -> str | None:
         if not space.is_in(self.adata):
             return f"obsm[{space.rep!r}] is gone or has changed"
-        return space.embedding and self._matrix_of(Embedded.under(self.adata, space.embedding))
+        return space.embedding and Embedded.under(self.adata, space.embedding).problem()
 
     def _fit(self, key: str, entry: Mapping[str, Any]) -> str | None:
         record, stored = read_record(entry), self.adata.obsm.get(key + FINGERPRINT)
@@ -187,10 +178,7 @@ class Lineage:
             Source.of(stored, [0]), salt(record.get("id"), np.int64)
         ):
             return f"obsm[{space.rep!r}] has changed, or holds cells that were not fitted"
-        inputs = record.get("inputs", {})
-        if inputs and self.digests(key, ["cells"])["cells"] != inputs["cells"]:
-            inputs = {name: each for name, each in inputs.items() if name.startswith("uns/")}
-        return self._space(space) or self._own_matrix(key, record) or self._changed(key, inputs)
+        return self._space(space) or self._own_inputs(key, record)
 
     def _selection(self, entry: Mapping[str, Any]) -> str | None:
         record = read_record(entry[SELECTION])
@@ -211,82 +199,30 @@ class Lineage:
         lineage = self if reference is self.adata else Lineage(reference)
         if source is not None and lineage.problem(source):
             return f"so is the fit {source!r} that it came from"
-        return self._own_matrix(key, record)
+        return self._own_inputs(key, record)
 
-    def _own_matrix(self, key: str, record: Mapping[str, Any]) -> str | None:
-        """Check the matrix that a mapper, or an optimizer of counts, read for itself."""
-        if "matrix" not in record or locate(self.adata, record["matrix"], key + MATRIX):
-            return None
-        return _replaced(record["matrix"]["layer"])
+    def _own_inputs(self, key: str, record: Mapping[str, Any]) -> str | None:
+        """Check the matrix and the annotations that a mapper or an optimizer read for itself."""
+        if "matrix" in record and not locate(self.adata, record["matrix"], key + MATRIX):
+            return replaced(record["matrix"]["layer"])
+        inputs = record.get("inputs")
+        return self.inputs(key, per_cell=True).changed(inputs) if inputs else None
 
     def _findings(self, key: str, stored: Mapping[str, Any]) -> str | None:
         if not {"record", "table"} <= stored.keys():
             return _JOINED
-        return self._changed(key, read_record(stored).get("inputs", {}))
+        return self.inputs(key, per_cell=False).changed(read_record(stored).get("inputs", {}))
 
-    def _changed(self, key: str, inputs: Mapping[str, str | None]) -> str | None:
-        for name in sorted(inputs, key=lambda name: name != "cells"):
-            # An input that is absent, such as a column that was not saved, contradicts nothing.
-            if self.digests(key, [name])[name] not in (None, inputs[name]):
-                part, _, own = name.partition("/")
-                return f"{part}[{own!r}] has changed" if own else _CHANGES[name]
-        return None
+    def _digest(self, key: str) -> str:
+        record = read_record(read_entry(self.adata, key))
+        return digest(record.get("id"), bool(record) and self.problem(key) is None)
 
-    def _digest(self, key: str, name: str) -> str | None:
-        adata, (part, _, own) = self.adata, name.partition("/")
-        if name == "cells":
-            return digest(self._cell_tags(key).sum(), adata.n_obs)
-        if name == "genes":
-            return digest(
-                pd.util.hash_array(adata.var_names.to_numpy(object), categorize=False).sum()
-            )
-        if part == "uns":
-            record = read_record(read_entry(adata, own))
-            return digest(record.get("id"), bool(record) and self.problem(own) is None)
-        if part in ("expression", "layers"):
-            return self._matrix_digest(key, own or None)
-        if own not in getattr(adata, part):
-            return None
-        if part == "obs":
-            return self._summed(key, _hashes(adata.obs[own]))
-        return self._summed(key, Cells(embedding_values(adata, own)).fingerprints())
-
-    def _matrix_digest(self, key: str, layer: str | None) -> str | None:
+    def _matrix_hashes(self, key: str, layer: str | None) -> Array | None:
         made = Space.recorded(self.adata, read_record(read_entry(self.adata, key))).made(self.adata)
         layer = expression_layer(made, layer)
         if made and "matrix" in made.record and made.locate_matrix() == [layer]:
             # These stay as they are when the counts are normalised.
-            fingerprints = unsalted(made.record["matrix"], made.part("obsm", MATRIX))
-        elif has_matrix(self.adata, layer):
-            fingerprints = surveyed(self.adata, layer).fingerprints
-        else:
-            return None
-        return self._summed(key, fingerprints[:, HASH])
-
-    def _summed(self, key: str, hashes: Array) -> str:
-        """Return a digest of one hash a cell, which changes if cells trade their values."""
-        return digest(np.dot(self._cell_tags(key), hashes.astype(np.int64, copy=False)))
-
-    def _cell_tags(self, key: str) -> Array:
-        """Return a number for each cell that is particular to the fit or mapped result."""
-        if key not in self._tags:
-            obsm = self.adata.obsm
-            if key + FINGERPRINT in obsm:
-                tags = np.asarray(Source.of(obsm[key + FINGERPRINT]).read())[:, 0]
-            else:
-                tags = Cells(obsm[key]).fingerprints()
-            self._tags[key] = tags | 1
-        return self._tags[key]
-
-
-def _replaced(layer: str | None) -> str:
-    return f"{matrix_name(layer)} holds other values, or other cells, than it was made from"
-
-
-def _hashes(column: pd.Series) -> Array:
-    """Hash a column's values, alike for text and for the categories that files turn it into."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return pd.util.hash_array(column.to_numpy(np.float64))
-    values = column.array if column.dtype == "category" else pd.Categorical(column)
-    labels = np.array([*map(str, values.categories), ""], dtype=object)
-    return pd.util.hash_array(labels, categorize=False).view(np.int64)[values.codes]
+            return unsalted(made.record["matrix"], made.part("obsm", MATRIX))[:, HASH]
+        if has_matrix(self.adata, layer):
+            return surveyed(self.adata, layer).fingerprints[:, HASH]
+        return None

@@ -49,6 +49,11 @@ def matrix_name(layer: str | None) -> str:
     return "X" if layer is None else f"the layer {layer!r}"
 
 
+def replaced(layer: str | None) -> str:
+    """Say that a recorded matrix is no longer there."""
+    return f"{matrix_name(layer)} holds other values, or other cells, than it was made from"
+
+
 def has_matrix(adata: AnnData, layer: str | None) -> bool:
     """Say whether `X` or a layer is there, and not empty."""
     return 0 not in adata.shape and _stored(_owner(adata), layer) is not None

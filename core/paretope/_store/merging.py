@@ -13,6 +13,7 @@ from paretope._store.entries import (
     MATRIX,
     NICHE,
     SUPPORT,
+    own_columns,
     read_entry,
     read_record,
     require_free,
@@ -37,18 +38,21 @@ def merge(
     """
     taken, merged = _current(Lineage(adata)), _twin(stored)
     changed = [("obs", name) for name in columns] + [("var", GENE_ID)] * (GENE_ID in adata.var)
-    _copy(adata, merged, changed)
+    asked = list(changed)
     keys = list(dict.fromkeys(path[0] for path in taken))
     for key in keys:
         require_free(stored, key, read_entry(adata, key)["role"])
         if (key,) in taken:
             changed += _take_result(adata, merged, key)
-        _take_tables(adata, merged, key, taken)
+        changed += _take_tables(adata, merged, key, taken)
+    _copy(adata, merged, asked)
     for key in keys:
         _keep_names(merged, stored, key)
     _require_current(merged, stored, taken)
     changed += [("uns", key) for key, each in merged.uns.items() if each is not stored.uns.get(key)]
-    dropped = [(part, name) for part in ("obsm", "varm", "uns") for name in getattr(stored, part)]
+    dropped = [
+        (part, name) for part in ("obs", "obsm", "varm", "uns") for name in getattr(stored, part)
+    ]
     changed = [place for place in changed if not _is_there(merged, stored, place)]
     values = {(part, name): getattr(merged, part)[name] for part, name in changed}
     return values, [place for place in dropped if not holds(merged, place)]
@@ -85,35 +89,52 @@ def _take_result(adata: AnnData, merged: AnnData, key: str) -> list[Place]:
                 "Fit under another key, read the store again, or use paretope.write."
             )
         for name in projections_of(merged, key):
-            _remove(merged, [("uns", name), *_places(merged, name, "projection")])
+            columns = _columns(merged, read_entry(merged, name))
+            _remove(merged, [("uns", name), *columns, *_places(merged, name, "projection")])
     _remove(merged, _places(merged, key, entry["role"]))
-    places = _places(adata, key, entry["role"])
+    _remove(merged, _columns(merged, {n: each for n, each in theirs.items() if n not in kept}))
+    own = {name: value for name, value in entry.items() if name not in (SELECTION, FINDINGS)}
+    places = [*_places(adata, key, entry["role"]), *_columns(adata, own)]
+    if entry["role"] == "fit" and (rep := read_record(entry)["use_rep"]) not in merged.obsm:
+        places += [("obsm", rep)] * (("obsm", rep) not in places)
+    _add(adata, merged, places)
+    if FINDINGS in kept and list(theirs.get("names", ())) != list(entry.get("names", ())):
+        rename_results(merged, key, list(entry["names"]))
+        theirs = read_entry(merged, key)
+    write_entry(merged, key, own | {name: theirs[name] for name in kept & theirs.keys()})
+    return places
+
+
+def _take_tables(
+    adata: AnnData, merged: AnnData, key: str, taken: list[tuple[str, ...]]
+) -> list[Place]:
+    """Add the current selection and findings to those that the store has of the same result."""
+    ours, entry, places = read_entry(adata, key), read_entry(merged, key), []
+    if (key, SELECTION) in taken:
+        entry |= {"role": "fit", SELECTION: ours[SELECTION]}
+    for name, findings in ours.get(FINDINGS, {}).items():
+        if (key, FINDINGS, name) in taken:
+            _remove(merged, _columns(merged, entry.get(FINDINGS, {}).get(name, {})))
+            places += _add(adata, merged, _columns(adata, findings))
+            entry[FINDINGS] = {**entry.get(FINDINGS, {}), name: findings}
+    write_entry(merged, key, entry)
+    return places
+
+
+def _columns(adata: AnnData, entry: dict[str, Any]) -> list[Place]:
+    return [("obs", name) for name in own_columns(entry) if name in adata.obs]
+
+
+def _add(adata: AnnData, merged: AnnData, places: list[Place]) -> list[Place]:
+    """Copy elements to places that must be vacant, and return those."""
     for part, name in places:
         if holds(merged, (part, name)):
             raise InputError(
                 f"The store holds another {part}[{name!r}], which is not replaced. "
                 "Use paretope.write."
             )
-    if entry["role"] == "fit" and (rep := read_record(entry)["use_rep"]) not in merged.obsm:
-        places += [("obsm", rep)] * (("obsm", rep) not in places)
     _copy(adata, merged, places)
-    if FINDINGS in kept and list(theirs.get("names", ())) != list(entry.get("names", ())):
-        rename_results(merged, key, list(entry["names"]))
-        theirs = read_entry(merged, key)
-    own = {name: value for name, value in entry.items() if name not in (SELECTION, FINDINGS)}
-    write_entry(merged, key, own | {name: theirs[name] for name in kept & theirs.keys()})
     return places
-
-
-def _take_tables(adata: AnnData, merged: AnnData, key: str, taken: list[tuple[str, ...]]) -> None:
-    """Add the current selection and findings to those that the store has of the same result."""
-    ours, entry = read_entry(adata, key), read_entry(merged, key)
-    if (key, SELECTION) in taken:
-        entry |= {"role": "fit", SELECTION: ours[SELECTION]}
-    for name, findings in ours.get(FINDINGS, {}).items():
-        if (key, FINDINGS, name) in taken:
-            entry[FINDINGS] = {**entry.get(FINDINGS, {}), name: findings}
-    write_entry(merged, key, entry)
 
 
 def _keep_names(merged: AnnData, stored: AnnData, key: str) -> None:

@@ -1,5 +1,6 @@
 """Where cells lie among archetypes, whether a fit or a mapper put them there."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,7 +14,9 @@ from paretope._store.entries import (
     DOMINANT,
     keys_with_role,
     load_annotations,
+    own_columns,
     read_entry,
+    read_header,
     read_record,
 )
 from paretope._types import Array
@@ -29,6 +32,8 @@ class Placement:
     record: dict[str, Any]
     """The parameters, plugins and versions."""
     _values: Any
+    per_cell: Mapping[str, Array]
+    """Further values for each cell that a mapper gave, such as its confidence."""
 
     @property
     def n_archetypes(self) -> int:
@@ -72,17 +77,34 @@ def get_keys(adata: AnnData) -> dict[str, str]:
     return dict(sorted(roles.items(), key=lambda item: (item[1], item[0] != "archetypes", item[0])))
 
 
-def get_columns(adata: AnnData) -> list[Any]:
-    """Return the columns of `obs`, less those that paretope keeps its results in."""
-    ours = {key + DOMINANT for key in get_keys(adata)}
+def get_columns(adata: AnnData, *, results: bool = False) -> list[Any]:
+    """Return the columns of `obs`, less those that paretope keeps its results in.
+
+    With `results`, the values for each cell that characterizers and mappers gave are listed too.
+    """
+    keys = get_keys(adata)
+    ours = {key + DOMINANT for key in keys}
+    ours.update(name for key in keys if not results for name in own_columns(adata.uns[key]))
     return [
         name for name in adata.obs if name not in ours and not str(name).startswith("paretope_")
     ]
 
 
+def read_columns(adata: AnnData, entry: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the values for each cell of a mapped result, or of one entry of findings."""
+    columns = zip(read_record(entry).get("per_cell", ()), own_columns(entry), strict=False)
+    return {name: np.asarray(adata.obs[column]) for name, column in columns if column in adata.obs}
+
+
+def drop_columns(adata: AnnData, columns: Iterable[str]) -> None:
+    """Remove those of these columns that `obs` has."""
+    for name in adata.obs.columns.intersection(list(columns)):
+        del adata.obs[name]
+
+
 def read_projection(adata: AnnData, key: str) -> Placement:
     """Return a mapper's stored result."""
-    entry = read_entry(adata, key)
-    record, names = read_record(entry), tuple(map(str, entry["names"]))
+    names, record = read_header(entry := read_entry(adata, key))
     record = {"fit_key": None, **record, "fit": str(entry["fit"])}
-    return Placement(key, names, record["returns"], record, adata.obsm[key])
+    per_cell = read_columns(adata, entry)
+    return Placement(key, names, record["returns"], record, adata.obsm[key], per_cell)

@@ -62,7 +62,7 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
         del stored  # closes an h5ad file, which Windows could not replace otherwise
         with twin.opened(path, [*changed, *dropped]) as group:
             for part, name in dropped:
-                del group[part][name]
+                _drop(group, part, name)
             for place, value in changed.items():
                 _put(group, place, value)
         # anndata's own lazy arrays remember how the files that have just gone were laid out.
@@ -98,6 +98,13 @@ def _require_names(stored: AnnData, places: list[Place], path: Path, in_spatial_
             beside = [*getattr(stored, part), *(new for each, new in places if each == part)]
             beside += [stored.obs.index.name or "_index"] * (part == "obs")
             require_name(name, beside if path.is_dir() else (), spatial_data=in_spatial_data)
+
+
+def _drop(group: Any, part: str, name: str) -> None:
+    del group[part][name]
+    if part == "obs":
+        order = group[part].attrs["column-order"]
+        group[part].attrs["column-order"] = [str(each) for each in order if each != name]
 
 
 def _put(group: Any, place: Place, value: Any) -> None:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._fitting.recipe import whole_number
-from paretope._store.embeddings import KEY, USUAL_REPS, Embedded, embedding_values, is_centred
+from paretope._store.embeddings import KEY, USUAL_REPS, Embedded, is_centred
 from paretope._store.entries import digest, load_annotations
-from paretope._store.matrices import has_matrix, matrix_name
+from paretope._store.matrices import has_matrix
 from paretope._types import Array
 from paretope.errors import InputError, OutOfDateError
 
@@ -34,12 +35,12 @@ class Space:
         load_annotations(adata)
         latest = Embedded.find(adata)
         rep = use_rep or _default_rep(adata, (latest.reps if latest else USUAL_REPS[:1])[-1])
-        width = embedding_values(adata, rep).shape[1]
+        width = numeric_matrix(adata.obsm, rep).shape[1]
         made = Embedded.find(adata, rep)
         made = made if made and made.own_reps(rep) else None
         if use_rep is None:
             _require_these_cells(adata, rep, made)
-        if made and made.locate_matrix():
+        if made and not made.problem():
             key: str | None = made.key
             record = made.record
             axes: str | None = digest(record.get("id", record), rep)
@@ -48,6 +49,7 @@ class Space:
             key, axes = None, None if variances is None else digest(variances)
             record = latest.record if latest and axes and latest.locate_matrix() else {}
         signal = [dim for dim in record["dims"] if dim < width] if record else None
+        signal = signal if record.get("tested", True) else None
         space = cls(rep, list(range(width)), key, axes, None if signal is None else len(signal))
         if n_dims is not None:
             return replace(space, dims=list(range(whole_number("n_dims", n_dims, 1, width))))
@@ -81,7 +83,7 @@ class Space:
 
     def all_cells(self, adata: AnnData) -> Cells:
         """Return every cell of `adata` in this space."""
-        return Cells(Source.of(embedding_values(adata, self.rep), self.dims))
+        return Cells(Source.of(numeric_matrix(adata.obsm, self.rep), self.dims))
 
     def checksum(self, adata: AnnData) -> int:
         """Return a number that changes with the cells' coordinates, but not with their order."""
@@ -127,9 +129,8 @@ def _require_these_cells(adata: AnnData, rep: str, made: Embedded | None) -> Non
         problem, renewal = others, "Call paretope.preprocess again"
     elif not made.has_same_cells():
         problem, renewal = others, made.renewal
-    elif not made.locate_matrix():
-        source = matrix_name(made.record["layer"])
-        problem, renewal = f"was made from other values than {source} now holds", made.renewal
+    elif why := made.problem():
+        problem, renewal = f"is out of date: {why}", made.renewal
     else:
         return
     raise OutOfDateError(f"obsm[{rep!r}] {problem}. {renewal}, or pass use_rep={rep!r} to keep it.")
@@ -139,7 +140,7 @@ def _may_be_of_these_cells(adata: AnnData, rep: str) -> bool:
     """Judge a user's own PCA by its means, which are zero on the cells that it was made for."""
     if rep != USUAL_REPS[0] or not has_matrix(adata, None):
         return True
-    cells = Cells(embedding_values(adata, rep))
+    cells = Cells(numeric_matrix(adata.obsm, rep))
     if _scanpys_variances(adata, rep) is not None:
         return is_centred(cells)
     return is_centred(cells, 5 / np.sqrt(len(cells)))  # standard errors, for any other tool's

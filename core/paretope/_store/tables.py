@@ -1,4 +1,4 @@
-"""The stored results of `preprocess`, `select` and `characterize`."""
+"""The stored results of `select` and `characterize`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,9 +10,10 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope import defaults
-from paretope._store.embeddings import Embedded
+from paretope._store.annotating import new_columns, replace_columns
 from paretope._store.entries import (
     escape,
+    own_columns,
     pack_table,
     pack_tables,
     read_entry,
@@ -24,6 +25,7 @@ from paretope._store.entries import (
 )
 from paretope._store.fits import Fit, current_placement, get_fit
 from paretope._store.lineage import FINDINGS, SELECTION, Lineage
+from paretope._store.placements import read_columns
 from paretope._types import Array
 from paretope.errors import InputError, OutOfDateError
 from paretope.plugins import Findings, Optimizer, hooks
@@ -31,33 +33,6 @@ from paretope.plugins._registry import recreate, shortest
 from paretope.toolkit.matching import pair_up
 
 _RECIPE = ("use_rep", "delta", "robust")
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """What `preprocess` found."""
-
-    record: Mapping[str, Any]
-    """Its settings, and `values`, `n_variable`, `dims`, `use_rep` and `notes`."""
-    dimensions: pd.DataFrame | None
-    """Each component's variance against the shuffles', unless `n_dims` was given."""
-    same_cells: bool
-    """Whether it was made on just the cells that the AnnData now holds."""
-
-
-def get_preprocessing(adata: AnnData, use_rep: str | None = None) -> Preprocessing:
-    """Return what the latest `preprocess` stored, or the one that made `obsm[use_rep]`."""
-    lineage = Lineage(adata)
-    if (made := Embedded.find(adata, use_rep)) is None:
-        raise InputError(
-            "The AnnData has not been preprocessed. Call paretope.preprocess first."
-            if use_rep is None
-            else f"obsm[{use_rep!r}] was not made by paretope.preprocess."
-        )
-    lineage.require(made.key)
-    entry = read_entry(adata, made.key)
-    table = unpack_table(entry["dimensions"]) if "dimensions" in entry else None
-    return Preprocessing(made.record, table, made.has_same_cells())
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,10 +101,16 @@ def get_ellipsoids(adata: AnnData, key: str = "archetypes") -> tuple[Array, Arra
     return centres[order], covariances[np.ix_(order, dims, dims)]
 
 
-def write_findings(adata: AnnData, key: str, name: str, findings: Findings) -> None:
-    """Store a characterizer's findings with the fit that they describe."""
+def write_findings(adata: AnnData, key: str, name: str, findings: Findings, rows: Array) -> None:
+    """Store a characterizer's findings, made on the cells in `rows`, with what they describe."""
     entry = read_entry(adata, key)
-    stored = _pack(findings.table, findings.details, {**findings.record, "notes": findings.notes})
+    old = own_columns(entry.get(FINDINGS, {}).get(escape(name), {}))
+    columns = new_columns(adata, f"{key}_{name}", findings.per_cell, rows, old)
+    record = {**findings.record, "notes": findings.notes, "per_cell": list(findings.per_cell)}
+    stored = _pack(findings.table, findings.details, record)
+    if columns:
+        stored["columns"] = "\n".join(columns)
+    replace_columns(adata, old, columns)
     earlier = entry.get(FINDINGS, {})
     # h5ad and zarr do not keep the order of keys.
     stored["order"] = 1 + max((each.get("order", 0) for each in earlier.values()), default=0)
@@ -157,9 +138,25 @@ def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]
         if problem := lineage.problem(key, FINDINGS, name):
             found.problems[unquote(name)] = problem
             continue
-        table, details, record = _unpack(stored)
-        found[unquote(name)] = Findings(table, details, tuple(record.pop("notes")), record)
+        found[unquote(name)] = _findings(adata, stored)
     return found
+
+
+def reusable(lineage: Lineage, key: str, made_by: Mapping[str, Any]) -> Findings | None:
+    """Return current findings on all cells by the same plugin with the same parameters."""
+    for name, stored in read_entry(lineage.adata, key).get(FINDINGS, {}).items():
+        record = read_record(stored)
+        same = record.get("characterizer") == made_by and "n_cells" not in record
+        if same and "inputs" in record and not lineage.problem(key, FINDINGS, name):
+            return _findings(lineage.adata, stored)
+    return None
+
+
+def _findings(adata: AnnData, stored: Mapping[str, Any]) -> Findings:
+    table, details, record = _unpack(stored)
+    record.pop("per_cell", None)
+    notes = tuple(record.pop("notes"))
+    return Findings(table, details, notes, record, read_columns(adata, stored))
 
 
 def _pack(

@@ -11,22 +11,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope._data.annotations import POSITIONS, SAMPLE_WORDS, numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.images import Image
-from paretope._store.embeddings import embedding_values
 from paretope._store.entries import load_annotations
 from paretope._store.origin import read_origin
 from paretope._types import Array
 from paretope.errors import InputError, unknown
+from paretope.toolkit.neighbours import spacing
 
-_COORDINATES = ("spatial", "X_spatial")
 _SECTION_COLUMN = re.compile(
-    r"(section|library|slide|slice|sample|batch|donor|patient|subject)([ _.]?(id|name|key))?"
+    rf"(section|library|slide|slice|{SAMPLE_WORDS})([ _.]?(id|name|key))?"
     r"|.+[ _.](section|slide|slice)([ _.](id|name|label))?|orig.ident",
     re.IGNORECASE,
 )
-_N_NEIGHBOURS = 12
-_MAX_MEASURED, _MAX_SEARCHED = 2000, 100_000  # cells whose neighbours give the spacing
 
 
 @dataclass(frozen=True)
@@ -50,16 +48,7 @@ class Section:
     @cached_property
     def spacing(self) -> float:
         """The side of the square that a cell has to itself, where there are cells."""
-        from scipy.spatial import KDTree
-
-        points = self.coordinates[:, :2]
-        if len(points) > _MAX_SEARCHED:  # a strip across the middle has the same density
-            offsets = np.abs(points[:, 0] - np.median(points[:, 0]))
-            points = points[np.argpartition(offsets, _MAX_SEARCHED)[:_MAX_SEARCHED]]
-        n = min(_N_NEIGHBOURS, len(points) - 1)
-        queries = points[:: len(points) // _MAX_MEASURED + 1]
-        reach = KDTree(points, balanced_tree=False).query(queries, [n + 1])[0]
-        return float(np.median(reach) * np.sqrt(np.pi / (n + 1))) or 1.0
+        return spacing(self.coordinates[:, :2])
 
     @property
     def diameter(self) -> float:
@@ -84,16 +73,16 @@ class Section:
 
 def has_tissue(adata: AnnData) -> bool:
     """Say whether the cells have spatial coordinates."""
-    return any(name in adata.obsm for name in _COORDINATES)
+    return any(name in adata.obsm for name in POSITIONS)
 
 
 def positions_key(adata: AnnData) -> str:
     """Return the name of the spatial coordinates in `obsm`."""
-    return next(name for name in _COORDINATES if name in adata.obsm)
+    return next(name for name in POSITIONS if name in adata.obsm)
 
 
 def section_inputs(adata: AnnData, sections: list[Section]) -> list[str]:
-    """Name what sections were made from, as `Lineage.digests` takes it."""
+    """Name what sections were made from, as `Inputs` takes it."""
     return [f"obsm/{positions_key(adata)}", *(f"obs/{name}" for name in sections[0].columns)]
 
 
@@ -107,7 +96,7 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
     if not has_tissue(adata):
         raise InputError("The cells have no positions. Put their x and y in obsm['spatial'].")
     rep = positions_key(adata)
-    points = np.asarray(Cells(embedding_values(adata, rep)).load()[:, :3], np.float64)
+    points = np.asarray(Cells(numeric_matrix(adata.obsm, rep)).load()[:, :3], np.float64)
     if points.shape[1] < 2:
         raise InputError(f"obsm[{rep!r}] needs two columns, x and y.")
     if section_key not in (None, "auto", *adata.obs):

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope import defaults
+from paretope._fitting.checks import check_per_cell
 from paretope._store.entries import require_plain_key, with_archetypes
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
@@ -36,7 +37,7 @@ def characterize(
         characterizer: A plugin's name, or a configured instance.
         cells: Use only these cells: a mask, row numbers or names. A Series that is a mask is
             matched to the cells by its index.
-        key: The fit's key or, for `spatial_structure`, that of a mapper's result.
+        key: The fit's key or, for a plugin that takes one, that of a mapper's result.
         key_added: The name to store the findings under; by default the plugin's.
         random_state: Seeds every random choice.
         cancel: Set it, from another thread, to stop.
@@ -51,12 +52,12 @@ def characterize(
         (key,) = keys  # a tissue that archetypes were mapped onto
     elif keys and key not in keys and "projections" in plugin.supports:
         raise unknown("key", key, keys)
-    subject: Any
-    subject, inputs = subject_for(plugin, adata, key, cells, context)
+    subject, rows, inputs = subject_for(plugin, adata, key, cells, context)
     context.check()
     with blame(plugin):
         result = plugin.characterize(subject, context)
     _check(plugin, result, subject.names)
+    check_per_cell(plugin, result.per_cell, len(rows))
     record = {"characterizer": provenance(plugin), "random_state": seed_record(random_state)}
     record["inputs"] = inputs()
     if cells is not None:
@@ -66,10 +67,11 @@ def characterize(
         {name: with_archetypes(table, subject.names) for name, table in result.details.items()},
         tuple(context.notes),
         record,
+        dict(result.per_cell),
     )
     context.check()
     if isinstance(adata, AnnData):
-        write_findings(adata, key, key_added or provenance(plugin)["name"], findings)
+        write_findings(adata, key, key_added or provenance(plugin)["name"], findings, rows)
     return findings
 
 

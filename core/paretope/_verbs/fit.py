@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope import defaults
+from paretope._data.annotations import sample_columns
 from paretope._data.cells import Cells
 from paretope._fitting import flags
 from paretope._fitting.recipe import Recipe, archetype_count
@@ -75,12 +76,14 @@ def fit(
     selection = None
     if n_archetypes is None:
         context = Context.seeded(random_state, cancel)
-        selection = sweep(adata, None, None, use_rep, n_dims, recipe, layer, context)
+        selection = sweep(adata, None, None, use_rep, n_dims, recipe, layer, context, sample_key)
         context.note(selection.reason)
         n_archetypes = selection.recommended
     k, context = archetype_count(n_archetypes), Context.seeded(random_state, cancel)
-    setup = Setup.of(adata, Space.choose(adata, use_rep, n_dims, k), recipe, layer, context)
-    model = solve(setup.cells, k, recipe, context, setup.counts)
+    setup = Setup.of(
+        adata, Space.choose(adata, use_rep, n_dims, k), recipe, layer, context, sample_key
+    )
+    model = solve(setup.cells, k, recipe, context, setup.counts, setup.annotations)
     table = flags.flag_table(_flags(adata, setup, model, sample_key), archetype_names(k))
     record = {"random_state": seed_record(random_state), "layer": layer, **recipe.provenance()}
     record["n_dims"] = n_dims and int(n_dims)
@@ -93,6 +96,7 @@ def fit(
         table,
         _traits(adata, setup, model, recipe.delta),
         setup.layers,
+        setup.annotations.read,
         **record,
     )
     if selection is not None:
@@ -123,7 +127,7 @@ def _flags(adata: AnnData, setup: Setup, model: Model, sample_key: str | None) -
     ]
     spaced = np.arange(0, len(setup.rows), len(setup.rows) // _MAX_FLAGGED + 1)
     usage, rows = Cells(model.usage).take(spaced), setup.rows[spaced]
-    likely = [name for name in obs if flags.SAMPLE_COLUMN.search(str(name))]
+    likely = sample_columns(obs)
     for name in likely if sample_key is None else [sample_key]:
         found += flags.sample_flags(usage, obs[name].iloc[rows])
     made = space.made(adata)

@@ -1,7 +1,5 @@
 """Comparing the archetypes of two fits."""
 
-from collections.abc import Mapping
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -12,10 +10,9 @@ from paretope._store.embeddings import is_centred
 from paretope._store.fits import Fit
 from paretope._types import Array
 from paretope.errors import InputError, unknown
-from paretope.plugins import Context, Model
+from paretope.plugins import Context
 from paretope.toolkit.genes import match_genes
-from paretope.toolkit.matching import archetype_names, correlations, pair_up
-from paretope.toolkit.usage import solve_usage
+from paretope.toolkit.matching import correlations, pair_up
 
 
 def match(
@@ -52,17 +49,6 @@ def match(
     ]
     rows = [(names[0][i], names[1][j], values[i, j], paired) for i, j, paired in pairs]
     return pd.DataFrame(rows, columns=["left", "right", measure, "paired"])
-
-
-def splits(models: Mapping[int, Model]) -> pd.DataFrame:
-    """Write each archetype as a mixture of those of the K before it in a sweep."""
-    rows = []
-    for (before, coarse), (k, fine) in pairwise(models.items()):
-        shares = solve_usage(fine.positions, coarse.positions).usage
-        for child, parent in np.argwhere(shares > 1e-6):
-            parent_name, name = archetype_names(before)[parent], archetype_names(k)[child]
-            rows.append((before, parent_name, k, name, shares[child, parent]))
-    return pd.DataFrame(rows, columns=["parent_k", "parent", "n_archetypes", "archetype", "share"])
 
 
 def _by_genes(left: pd.DataFrame, right: pd.DataFrame) -> Array:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from paretope._fitting.recipe import whole_number
 from paretope._store.entries import NICHE, read_entry, require_free, to_record, write_entry
@@ -18,10 +17,9 @@ from paretope._store.tissue import get_sections, section_inputs
 from paretope._types import Array
 from paretope._verbs.fit import fit
 from paretope.errors import InputError, unknown
-from paretope.toolkit.threads import N_THREADS
+from paretope.toolkit.neighbours import neighbourhood_means
 
 _MAX_CATEGORIES = 500
-_CELLS_AT_ONCE = 50_000
 
 
 def niches(
@@ -54,11 +52,8 @@ def niches(
     means = np.full((adata.n_obs, values.shape[1]), np.nan, np.float32)
     for section in (sections := get_sections(adata, section_key)):
         if (among := known[section.rows]).any():
-            tree, members = KDTree(section.coordinates[among]), values[section.rows[among]]
-            for part in np.array_split(np.arange(len(among)), len(among) // _CELLS_AT_ONCE + 1):
-                means[section.rows[part]] = _means(
-                    tree, section.coordinates[part], members, n_neighbors
-                )
+            points, own = section.coordinates, values[section.rows[among]]
+            means[section.rows] = neighbourhood_means(points, points[among], own, n_neighbors)
     if (lost := np.isnan(means[:, 0]) & Space(rep, []).kept_cells(adata)).any():
         raise InputError(
             f"{np.count_nonzero(lost):,} cells have no position, section or labelled neighbour; "
@@ -73,9 +68,10 @@ def niches(
         adata.obsm.update({} if before is None else {rep: before})
         raise
     entry = read_entry(adata, key)
-    inputs = Lineage(adata).digests(key, ["cells", source, *section_inputs(adata, sections)])
-    settings = {"by": by, "n_neighbors": n_neighbors}
-    entry["record"] = to_record(**fitted.record, niches=settings, inputs=inputs)
+    read = {source, *section_inputs(adata, sections), *fitted.record["inputs"]}
+    inputs = Lineage(adata).inputs(key, per_cell=True).record(read)
+    settings = {"niches": {"by": by, "n_neighbors": n_neighbors}, "inputs": inputs}
+    entry["record"] = to_record(**fitted.record | settings)
     if columns is not None and fitted.positions.shape[1] == len(columns):
         entry["traits"] = pack_traits(pd.DataFrame(fitted.positions, columns=columns))
     write_entry(adata, key, entry)
@@ -104,11 +100,3 @@ def _described(
         raise InputError(f"{by!r} has {len(levels):,} values; 2 to {_MAX_CATEGORIES} are needed.")
     indicators = sparse.eye_array(len(levels), format="csr")[codes]
     return indicators, codes >= 0, list(map(str, levels)), f"obs/{by}"
-
-
-def _means(tree: KDTree, points: Array, values: Any, n: int) -> Array:
-    n = min(n, tree.n)
-    nearest = tree.query(points, range(1, n + 1), workers=N_THREADS)[1]
-    shares = np.full(nearest.size, 1 / n), nearest.ravel(), np.arange(0, nearest.size + 1, n)
-    means = sparse.csr_array(shares, (len(points), tree.n)) @ values
-    return means.toarray() if sparse.issparse(means) else means

@@ -1,6 +1,7 @@
 """Placing other cells among the archetypes."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,26 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope import defaults
-from paretope._fitting.checks import on_simplex
+from paretope._fitting.checks import check_per_cell, on_simplex
+from paretope._store.annotating import annotations_of, new_columns, replace_columns
 from paretope._store.embeddings import Embedded
-from paretope._store.entries import MATRIX, digest, require_free, to_record, write_entry
+from paretope._store.entries import (
+    MATRIX,
+    digest,
+    own_columns,
+    read_entry,
+    require_free,
+    to_record,
+    write_entry,
+)
 from paretope._store.expression import expression_layer, read_expression
+from paretope._store.inputs import Inputs
 from paretope._store.lineage import fit_id
 from paretope._store.matrices import GENE_ID, describe, gene_ids
 from paretope._types import Array
 from paretope._verbs.subjects import subject_for
 from paretope.errors import InputError
-from paretope.plugins import Context, Mapper, Subject, create, hooks
+from paretope.plugins import Context, Mapped, Mapper, Subject, create, hooks
 from paretope.plugins._context import Seed
 from paretope.plugins._registry import blame, provenance, require
 
@@ -53,26 +64,36 @@ def project(
     name = key_added or f"{key}_{provenance(plugin)['name']}"
     require_free(target, name, "projection")
     context = Context.seeded(random_state, cancel)
-    subject: Any = subject_for(plugin, reference, key, None, context)[0]
+    subject = subject_for(plugin, reference, key, None, context).subject
     made = Embedded.find(target)
     expression = read_expression(target, context, made, layer)
+    expression = replace(expression, annotations=annotations_of(target, context))
     with blame(plugin):
-        values = plugin.map(subject, expression, context)
-    values = _checked(plugin, values, target.n_obs, len(subject.names))
+        result = plugin.map(subject, expression, context)
+    result = result if isinstance(result, Mapped) else Mapped(result)
+    values = _checked(plugin, result.values, target.n_obs, len(subject.names))
+    check_per_cell(plugin, result.per_cell, target.n_obs)
+    old = own_columns(read_entry(target, name))
+    columns = new_columns(target, name, result.per_cell, np.arange(target.n_obs), old)
     fitted, made_by = isinstance(subject, Subject), provenance(plugin)
     source = fit_id(subject.positions) if fitted else digest(subject.profiles.to_numpy())
     identity = digest(source, made_by["name"], made_by["parameters"])
     matrix, fingerprints = describe(
         target, expression_layer(made, layer), expression.values, identity
     )
-    record = {"id": identity, "fit_key": key if fitted else None, "matrix": matrix}
+    record: dict[str, Any] = {"id": identity, "fit_key": key if fitted else None, "matrix": matrix}
+    record["inputs"] = Inputs(target, fingerprints).record(expression.annotations.read)
+    record["per_cell"] = list(result.per_cell)
     entry = {
         "role": "projection",
         "names": np.array(subject.names, dtype=object),
         "fit": source if fitted else "",
         "record": to_record(mapper=made_by, returns=plugin.returns, notes=context.notes, **record),
     }
+    if columns:
+        entry["columns"] = "\n".join(columns)
     context.check()
+    replace_columns(target, old, columns)
     target.obsm.update({name: values, name + MATRIX: fingerprints})
     target.var[GENE_ID] = gene_ids(target)
     write_entry(target, name, entry)

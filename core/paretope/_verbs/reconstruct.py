@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from paretope._store.fits import get_fit
+from paretope._store.fits import current_fit
+from paretope._store.lineage import Lineage
 from paretope._verbs.choosing import CellChoice, chosen_rows
 from paretope._verbs.subjects import fitted_subject
 from paretope.errors import InputError, unknown
@@ -28,8 +29,8 @@ def reconstruct(
     A network decodes the usages. A linear fit mixes programs regressed from them. Multiply by
     `obs["paretope_depth"]` for expected counts.
     """
-    fit = get_fit(adata, key)
-    subject = fitted_subject(adata, fit, None, Context.seeded(), set())
+    fit = current_fit(lineage := Lineage(adata), key)
+    subject = fitted_subject(lineage, fit, fit.rows, Context.seeded())
     rows, network = chosen_rows(adata, fit, cells), subject.network
     names = subject.expression.genes if network is None else network.genes
     wanted = names if genes is None else pd.Index([genes] if isinstance(genes, str) else genes)

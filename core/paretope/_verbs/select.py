@@ -17,7 +17,6 @@ from paretope._fitting.solve import count_distinct, solve
 from paretope._store.entries import require_free
 from paretope._store.space import Space
 from paretope._store.tables import Selection, write_selection
-from paretope._verbs.match import splits
 from paretope._verbs.setup import Setup
 from paretope.errors import InputError
 from paretope.plugins import (
@@ -33,6 +32,7 @@ from paretope.plugins import (
 )
 from paretope.plugins._context import Seed
 from paretope.plugins._registry import blame, provenance, require
+from paretope.toolkit.matching import splits
 
 _DEFAULT_HIGHEST = 8
 
@@ -101,6 +101,7 @@ def sweep(
     recipe: Recipe,
     layer: str | None,
     context: Context,
+    sample_key: str | None = None,
 ) -> Selection:
     """Do the work of `select` without storing it."""
     asked = range(2, _DEFAULT_HIGHEST + 1) if n_archetypes is None else n_archetypes
@@ -109,16 +110,20 @@ def sweep(
     plugins = [create(Criterion, criterion) for criterion in criteria]
     if not ks or not plugins:
         raise InputError("select needs at least one number of archetypes and one criterion.")
-    setup = Setup.of(adata, Space.choose(adata, use_rep, n_dims, ks[-1]), recipe, layer, context)
+    setup = Setup.of(
+        adata, Space.choose(adata, use_rep, n_dims, ks[-1]), recipe, layer, context, sample_key
+    )
     if n_archetypes is None:
         ks = ks[: max(count_distinct(setup.cells, ks[-1]) - 1, 1)]
 
-    everyone, counts = setup.cells, setup.counts
+    everyone, counts, annotations = setup.cells, setup.counts, setup.annotations
 
     def refit(cells: Cells, k: int, context: Context) -> Model:
-        if counts is not None and not cells.same_rows_as(everyone):
+        if cells.same_rows_as(everyone):
+            return solve(cells, k, recipe, context, counts, annotations)
+        if counts is not None:
             raise InputError("This criterion fits new embeddings, and this optimizer reads counts.")
-        return solve(cells, k, recipe, context, counts)
+        return solve(cells, k, recipe, context)
 
     models = context.map(partial(refit, setup.cells), ks[::-1], "Fitting each K", local=True)
     inputs = Sweep(setup.cells, dict(zip(ks, models[::-1], strict=True)), refit)
@@ -127,7 +132,7 @@ def sweep(
     table = table.loc[:, ~table.columns.duplicated()].rename_axis("n_archetypes").reset_index()
     details = {name: each for verdict in verdicts for name, each in verdict.details.items()}
     if len(ks) > 1:
-        details["splits"] = splits(inputs.models)
+        details["splits"] = splits({k: model.positions for k, model in inputs.models.items()})
     record = {
         **setup.space.record,
         "n_dims": n_dims and int(n_dims),

@@ -1,13 +1,15 @@
 """The inputs that `fit` and `select` share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from anndata import AnnData
 
+from paretope._data.annotations import Annotations
 from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe
 from paretope._fitting.solve import Counts
+from paretope._store.annotating import annotations_of
 from paretope._store.expression import GeneSpace, expression_layer, read_counts
 from paretope._store.space import Space
 from paretope._types import Array
@@ -21,22 +23,33 @@ class Setup:
     space: Space
     rows: Array
     cells: Cells
+    annotations: Annotations
     counts: Counts | None = None
     layers: tuple[str | None, ...] = ()  # the one that the counts came from
 
     @classmethod
     def of(
-        cls, adata: AnnData, space: Space, recipe: Recipe, layer: str | None, context: Context
+        cls,
+        adata: AnnData,
+        space: Space,
+        recipe: Recipe,
+        layer: str | None,
+        context: Context,
+        sample_key: str | None,
     ) -> "Setup":
         """Read the embedding, and the counts too where the optimizer needs them."""
         rows, cells = space.cells_to_fit(adata)
+        annotations = annotations_of(adata, context, rows, sample_key)
         if "counts" not in recipe.optimizer.supports:
-            return cls(space, rows, cells)
+            return cls(space, rows, cells, annotations)
         made = space.made(adata)
         expression = read_counts(adata, context, made, layer).subset(rows)
         genes, depth = GeneSpace.of(made, rows, cells), np.median(expression.depth)
 
-        def embed(programs: Array) -> Array:
+        def embed(programs: Array) -> Array | None:
+            if genes is None:
+                return None
             return np.log1p(depth * programs) @ genes.loadings + genes.offset
 
-        return cls(space, rows, cells, Counts(expression, embed), (expression_layer(made, layer),))
+        counts = Counts(replace(expression, annotations=annotations), embed)
+        return cls(space, rows, cells, annotations, counts, (expression_layer(made, layer),))

@@ -1,28 +1,52 @@
 """What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope._data.annotations import Annotations
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
+from paretope._fitting.placing import own_placer
+from paretope._store.annotating import annotations_of
+from paretope._store.embeddings import Embedded
 from paretope._store.entries import read_entry
-from paretope._store.expression import of_cells, read_counts, read_expression
+from paretope._store.expression import read_counts, read_expression, with_moments
 from paretope._store.fits import Fit, current_placement
 from paretope._store.lineage import Lineage
-from paretope._store.placements import get_columns
+from paretope._store.preprocessing import read_encoder
 from paretope._store.space import Space
-from paretope._store.tissue import get_sections, section_inputs
+from paretope._store.tables import reusable
 from paretope._types import Array, read_only
 from paretope._verbs.choosing import CellChoice, chosen_rows
 from paretope.errors import InputError
-from paretope.plugins import Context, Network, Optimizer, Plugin, Projection, Published, Subject
+from paretope.plugins import (
+    Characterizer,
+    Context,
+    Encoder,
+    Findings,
+    Network,
+    Optimizer,
+    Plugin,
+    Projection,
+    Published,
+    Subject,
+)
 from paretope.plugins._registry import provenance, recreate
-from paretope.toolkit.usage import MAX_ARCHETYPES
+from paretope.toolkit.usage import MAX_ARCHETYPES, solve_usage
+
+
+class Shown(NamedTuple):
+    """What a plugin is shown, the rows of its cells, and a way to record what it has read."""
+
+    subject: Any
+    rows: Array
+    inputs: Callable[[], dict[str, Any]]
 
 
 def subject_for(
@@ -31,10 +55,10 @@ def subject_for(
     key: str,
     cells: CellChoice | None,
     context: Context,
-) -> tuple[Subject | Published | Projection, Callable[[], dict[str, Any]]]:
-    """Return the view of `source` that `plugin` may read, and a way to record what it has read."""
+) -> Shown:
+    """Return the view of `source` that `plugin` may read."""
     if isinstance(source, AnnData):
-        return _stored(plugin, source, key, cells, context)
+        return _stored(plugin, Lineage(source), key, cells, context)
     if not isinstance(source, pd.DataFrame):
         raise InputError(
             f"Expected an AnnData or a DataFrame of profiles; got {type(source).__name__}."
@@ -44,29 +68,31 @@ def subject_for(
             f"The {plugin.kind} {provenance(plugin)['name']!r} needs cells here, and a table of "
             "profiles has none. Pass an AnnData with a fit."
         )
-    return _published(source), dict
+    return Shown(_published(source), np.empty(0, int), dict)
 
 
 def _stored(
-    plugin: Plugin, adata: AnnData, key: str, cells: CellChoice | None, context: Context
-) -> tuple[Subject | Projection, Callable[[], dict[str, Any]]]:
-    lineage = Lineage(adata)
-    placed = current_placement(lineage, key)
-    given = [each for value in vars(plugin).values() for each in _texts(value)]
-    read = {"cells", *(f"obs/{name}" for name in given if name in adata.obs)}
-    inputs = partial(lineage.digests, key, read)
+    plugin: Plugin, lineage: Lineage, key: str, cells: CellChoice | None, context: Context
+) -> Shown:
+    adata, placed = lineage.adata, current_placement(lineage, key)
+    rows = chosen_rows(adata, placed, cells)
+    subject: Subject | Projection
     if isinstance(placed, Fit):
-        return fitted_subject(adata, placed, cells, context, read), inputs
-    if "projections" not in plugin.supports:
+        subject = fitted_subject(lineage, placed, rows, context)
+    elif "projections" in plugin.supports:
+        subject = Projection(
+            placed.names, placed.values[rows], annotations_of(adata, context, rows)
+        )
+    else:
         raise InputError(
             f"The {plugin.kind} {provenance(plugin)['name']!r} needs a fit, and {key!r} holds "
             "a mapper's result."
         )
-    rows = chosen_rows(adata, placed, cells)
-    sections = partial(_sections, adata, rows, context, read)
-    return Projection(
-        placed.names, placed.values[rows], _annotations(adata, rows), sections
-    ), inputs
+    # A plugin may take a column that a parameter names straight from `obs`.
+    given = [each for value in vars(plugin).values() for each in _texts(value)]
+    read = subject.annotations.read
+    read.update(["cells", *(f"obs/{name}" for name in given if name in adata.obs)])
+    return Shown(subject, rows, partial(lineage.inputs(key, per_cell=False).record, read))
 
 
 def _texts(value: Any) -> list[str]:
@@ -74,70 +100,91 @@ def _texts(value: Any) -> list[str]:
     return [each for each in values if isinstance(each, str)]
 
 
-def fitted_subject(
-    adata: AnnData, fit: Fit, cells: CellChoice | None, context: Context, read: set[str]
-) -> Subject:
-    """Return a fit with some or all of its cells. What a plugin reads of it is added to `read`."""
-    rows, made = chosen_rows(adata, fit, cells), Space.recorded(adata, fit.record).made(adata)
+def fitted_subject(lineage: Lineage, fit: Fit, rows: Array, context: Context) -> Subject:
+    """Return a fit with the cells in `rows`."""
+    adata = lineage.adata
     if len(rows) < 2:
         raise InputError(f"At least 2 fitted cells are needed; got {len(rows)}.")
-
-    def expression(reader: Callable[..., Expression], layer: str | None) -> Expression:
-        found = reader(adata, context, made, layer)
-        if fit.record["embedding"] and made and not made.locate_matrix():
-            Lineage(adata).require(fit.key)  # this pass saw an edit that a glance had missed
-        read.update(["genes", "expression" if layer is None else f"layers/{layer}"])
-        return found
-
-    everyone = len(rows) == adata.n_obs
+    everyone, annotations = len(rows) == adata.n_obs, annotations_of(adata, context, rows)
     return Subject(
         fit.names,
-        fit.positions,
         fit.usage if everyone else Cells(fit.usage).subset(rows).load(),
+        annotations,
+        fit.positions,
         (fit.cells if everyone else fit.cells.subset(rows)).kept(),
-        _annotations(adata, rows),
-        lambda: of_cells(made, expression(read_expression, None), rows),
-        lambda layer: expression(read_counts, layer).subset(rows),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
-        lambda: _network(adata, fit),
-        partial(_sections, adata, rows, context, read),
-        lambda name: read.add(f"obs/{name}"),
+        _StoredFit(lineage, fit, rows, annotations, context),
     )
 
 
-def _annotations(adata: AnnData, rows: Array) -> pd.DataFrame:
-    annotations = adata.obs[get_columns(adata)]
-    return (annotations if len(rows) == adata.n_obs else annotations.iloc[rows]).copy()
+@dataclass(frozen=True)
+class _StoredFit:
+    """Reads the parts of a fit that a plugin asks for, and notes in `annotations` what it read."""
+
+    lineage: Lineage
+    fit: Fit
+    rows: Array
+    annotations: Annotations
+    context: Context
+
+    @cached_property
+    def made(self) -> Embedded | None:
+        return Space.recorded(self.lineage.adata, self.fit.record).made(self.lineage.adata)
+
+    def expression(self) -> Expression:
+        return self._read(read_expression, None)
+
+    def counts(self, layer: str | None) -> Expression:
+        return self._read(read_counts, layer)
+
+    def network(self) -> Network | None:
+        if (genes := read_entry(self.lineage.adata, self.fit.key).get("genes")) is None:
+            return None
+        plugin = recreate(Optimizer, self.fit.record["optimizer"])
+        if type(plugin).encode is Optimizer.encode:
+            return None
+        state, order = self.fit.state, self.fit.state["order"]
+        return Network(
+            pd.Index(genes, dtype=object),
+            lambda counts: plugin.encode(state, counts)[:, order],
+            lambda usage: plugin.decode(state, usage[:, np.argsort(order)]),
+        )
+
+    def encoder(self) -> Encoder | None:
+        record = self.fit.record
+        if self.made is None or not record["embedding"]:
+            return None
+        return read_encoder(self.made, record["use_rep"], record["dims"])
+
+    def placer(self) -> Callable[[Array], Array]:
+        fit = self.fit
+        if not fit.record.get("own_usage", fit.programs is not None):
+            return partial(_nearest_mixture, fit.positions)
+        plugin = recreate(Optimizer, fit.record["optimizer"]) if fit.state else None
+        order = fit.state.get("order", np.arange(fit.n_archetypes))
+        usage = Cells(fit.usage).subset(fit.rows).load()[:, np.argsort(order)]
+        place = own_placer(plugin, fit.state, fit.cells.subset(fit.rows), usage, self.context)
+        return lambda coordinates: place(coordinates)[:, order]
+
+    def findings(self, plugin: Characterizer) -> Findings | None:
+        whole = len(self.rows) == len(self.fit.rows)
+        found = reusable(self.lineage, self.fit.key, provenance(plugin)) if whole else None
+        self.annotations.read.update(found.record["inputs"] if found else ())
+        return found
+
+    def _read(self, reader: Callable[..., Expression], layer: str | None) -> Expression:
+        adata, made = self.lineage.adata, self.made
+        found = reader(adata, self.context, made, layer)
+        if self.fit.record["embedding"] and made and not made.locate_matrix():
+            Lineage(adata).require(self.fit.key)  # this pass saw an edit that a glance had missed
+        self.annotations.read.update(["genes", f"layers/{layer}" if layer else "expression"])
+        found = found.subset(self.rows)
+        found = replace(found, annotations=self.annotations)
+        return with_moments(made, found) if reader is read_expression else found
 
 
-def _sections(
-    adata: AnnData, rows: Array, context: Context, read: set[str], section_key: str | None
-) -> dict[str, tuple[Array, Array]]:
-    sections, places = get_sections(adata, section_key), np.full(adata.n_obs, -1)
-    places[rows] = np.arange(len(rows))
-    read.update(section_inputs(adata, sections))
-    if len(sections) > 1:
-        by = " and ".join(map(repr, sections[0].columns))
-        context.note(f"The cells are divided by {by} into {len(sections)} sections.")
-    return {
-        each.name: (places[each.rows][shown], each.coordinates[shown])
-        for each in sections
-        if (shown := places[each.rows] >= 0).any()
-    }
-
-
-def _network(adata: AnnData, fit: Fit) -> Network | None:
-    if (genes := read_entry(adata, fit.key).get("genes")) is None:
-        return None
-    plugin = recreate(Optimizer, fit.record["optimizer"])
-    if type(plugin).encode is Optimizer.encode:
-        return None
-    state, order = fit.state, fit.state["order"]
-    return Network(
-        pd.Index(genes, dtype=object),
-        lambda counts: plugin.encode(state, counts)[:, order],
-        lambda usage: plugin.decode(state, usage[:, np.argsort(order)]),
-    )
+def _nearest_mixture(positions: Array, coordinates: Array) -> Array:
+    return solve_usage(coordinates, positions).usage
 
 
 def _published(table: pd.DataFrame) -> Published:

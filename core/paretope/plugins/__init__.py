@@ -2,20 +2,24 @@
 
 from numba.core import event
 
+from paretope._data.annotations import Annotations
 from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._data.expression import Expression, ExpressionBlock
-from paretope.plugins._base import CONTRACT, Layer, ObsColumn, Plugin
+from paretope.plugins._base import CONTRACT, Layer, ObsColumn, ObsmKey, ObspKey, Plugin
 from paretope.plugins._console import CompileNotice, Console
 from paretope.plugins._context import Context
 from paretope.plugins._describing import (
     Characterizer,
+    Encoder,
     Findings,
+    Mapped,
     Mapper,
     Network,
     Projection,
     Published,
     Subject,
 )
+from paretope.plugins._embedding import Embedder, Embedding
 from paretope.plugins._fitting import (
     Coreset,
     Criterion,
@@ -45,22 +49,29 @@ from paretope.toolkit.sampling import Sample
 __all__ = [
     "BLOCK_ROWS",
     "CONTRACT",
+    "Annotations",
     "Block",
     "Cells",
     "Characterizer",
     "Context",
     "Coreset",
     "Criterion",
+    "Embedder",
+    "Embedding",
+    "Encoder",
     "Expression",
     "ExpressionBlock",
     "Findings",
     "Hooks",
     "Initializer",
     "Layer",
+    "Mapped",
     "Mapper",
     "Model",
     "Network",
     "ObsColumn",
+    "ObsmKey",
+    "ObspKey",
     "Offer",
     "Optimizer",
     "Plugin",

@@ -17,6 +17,8 @@ from paretope.errors import InputError, unknown
 CONTRACT = 1
 
 ObsColumn = Annotated[str, Field(json_schema_extra={"refers_to": "obs"})]
+ObsmKey = Annotated[str, Field(json_schema_extra={"refers_to": "obsm"})]
+ObspKey = Annotated[str, Field(json_schema_extra={"refers_to": "obsp"})]
 Layer = Annotated[str, Field(json_schema_extra={"refers_to": "layers"})]
 
 

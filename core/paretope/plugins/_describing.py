@@ -4,21 +4,18 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
+from paretope._data.annotations import Annotations, Sections
 from paretope._data.cells import Cells
-from paretope._data.expression import Expression
+from paretope._data.expression import Expression, ExpressionBlock
 from paretope._types import Array
-from paretope.errors import unknown
 from paretope.plugins._base import Plugin
 from paretope.plugins._context import Context
 
 if TYPE_CHECKING:
     import pandas as pd
     from scipy import sparse
-
-
-Sections = Callable[[str | None], Mapping[str, tuple[Array, Array]]]
 
 
 class Network(NamedTuple):
@@ -29,41 +26,96 @@ class Network(NamedTuple):
     decode: Callable[[Array], Array]
 
 
+class Encoder(NamedTuple):
+    """An embedder's own way from expression to the dimensions that were fitted."""
+
+    genes: "pd.Index"
+    """The genes that a block must hold, in this order."""
+    depth: float | None
+    """The total that each cell's counts were scaled to, if the embedder read counts."""
+    place: Callable[[ExpressionBlock], Array]
+
+
 @dataclass(frozen=True)
-class Subject:
-    """A fit together with its cells. Every per-cell value covers the same cells, in one order."""
+class _Placed:
+    """Cells with a value for each archetype."""
 
     names: tuple[str, ...]
-    positions: Array
+    """The archetypes' names."""
     usage: Array
-    cells: Cells
-    obs: "pd.DataFrame"
-    """The user's annotations, without paretope's own columns."""
-    read_expression: Callable[[], Expression]
-    counts: Callable[[str | None], Expression]
-    """Returns the raw counts in a layer, or for None in `X`. Other values are refused."""
-    programs: Array | None = None
-    read_network: Callable[[], Network | None] = lambda: None
-    sections: Sections = lambda _: {}
-    """Given a section column, None or `auto`, returns each section's rows and coordinates."""
-    _record_column: Callable[[str], None] = lambda _: None
+    """Cells × K usages, or for some mappers scores."""
+    annotations: Annotations
+    """The cells' samples, positions, graphs and other columns."""
 
-    @cached_property
-    def network(self) -> Network | None:
-        """The optimizer's own encoder and decoder, if it has them."""
-        return self.read_network()
+    @property
+    def obs(self) -> "pd.DataFrame":
+        """The user's annotations, without paretope's own columns."""
+        return self.annotations.obs
+
+    def column(self, name: str) -> "pd.Series":
+        """Return a column of `obs`. The findings then go out of date when that column changes."""
+        return self.annotations.column(name)
+
+    def sections(self, section_key: str | None = "auto") -> Sections:
+        """Return each section's rows and coordinates, given their column, None or `auto`."""
+        return self.annotations.sections(section_key)
+
+
+class _Stored(Protocol):
+    """The parts of a stored fit that are read only when a plugin asks."""
+
+    def expression(self) -> Expression: ...
+
+    def counts(self, layer: str | None) -> Expression: ...
+
+    def network(self) -> Network | None: ...
+
+    def encoder(self) -> Encoder | None: ...
+
+    def placer(self) -> Callable[[Array], Array]: ...
+
+    def findings(self, plugin: "Characterizer") -> "Findings | None": ...
+
+
+@dataclass(frozen=True)
+class Subject(_Placed):
+    """A fit together with its cells. Every per-cell value covers the same cells, in one order."""
+
+    positions: Array
+    """The archetypes, as K × D."""
+    cells: Cells
+    """The cells in the dimensions that were fitted."""
+    programs: Array | None
+    """K × genes shares of each archetype's counts, if the optimizer gave them."""
+    _stored: _Stored
 
     @cached_property
     def expression(self) -> Expression:
         """The cells' genes, or their traits."""
-        return self.read_expression()
+        return self._stored.expression()
 
-    def column(self, name: str) -> "pd.Series":
-        """Return a column of `obs`. The findings then go out of date when that column changes."""
-        if name not in self.obs:
-            raise unknown("obs column", name, self.obs.columns)
-        self._record_column(name)
-        return self.obs[name]
+    def counts(self, layer: str | None = None) -> Expression:
+        """Return the raw counts in a layer, or for None in `X`. Other values are refused."""
+        return self._stored.counts(layer)
+
+    @cached_property
+    def network(self) -> Network | None:
+        """The optimizer's own encoder and decoder of counts, if it has them."""
+        return self._stored.network()
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """The embedder's own way to place new cells, if its map is not linear."""
+        return self._stored.encoder()
+
+    @cached_property
+    def place(self) -> Callable[[Array], Array]:
+        """The function from new cells' coordinates to their usages, as this fit gives them."""
+        return self._stored.placer()
+
+    def findings(self, plugin: "Characterizer", context: Context) -> "Findings":
+        """Return another characterizer's findings: those that are stored, or else new ones."""
+        return self._stored.findings(plugin) or plugin.characterize(self, context)
 
 
 @dataclass(frozen=True)
@@ -76,14 +128,8 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Projection:
+class Projection(_Placed):
     """Cells that a mapper placed. Characterizers that support `projections` may get these."""
-
-    names: tuple[str, ...]
-    usage: Array
-    """The mapper's values: usages, or scores."""
-    obs: "pd.DataFrame"
-    sections: Sections
 
 
 @dataclass(frozen=True)
@@ -97,6 +143,8 @@ class Findings:
     """Filled by the core from `context.note`."""
     record: Mapping[str, Any] = field(default_factory=dict)
     """Filled by the core with the plugin, its parameters and its version."""
+    per_cell: Mapping[str, Array] = field(default_factory=dict)
+    """Named arrays with one value for each cell. Each becomes a column of `obs`."""
 
     def top(self, n: int = 10) -> "pd.DataFrame":
         """Return each archetype's `n` highest positive scores, among the significant ones.
@@ -130,6 +178,16 @@ class Characterizer(Plugin):
         """Return the findings."""
 
 
+@dataclass(frozen=True)
+class Mapped:
+    """What a mapper returns if it has more to say of each cell than its place."""
+
+    values: Array
+    """Target cells × archetypes, with NaN for a cell that cannot be placed."""
+    per_cell: Mapping[str, Array] = field(default_factory=dict)
+    """Named arrays with one value for each cell, such as a confidence. They go to `obs`."""
+
+
 class Mapper(Plugin):
     """Places other cells among the archetypes. May support `profiles`, as characterizers do."""
 
@@ -137,5 +195,8 @@ class Mapper(Plugin):
     returns: ClassVar[Literal["usages", "scores"]] = "scores"
 
     @abstractmethod
-    def map(self, reference: Subject, target: Expression, context: Context) -> Array:
-        """Return target cells × archetypes, with NaN for a cell that cannot be placed."""
+    def map(self, reference: Subject, target: Expression, context: Context) -> Array | Mapped:
+        """Return target cells × archetypes, with NaN for a cell that cannot be placed.
+
+        `target.annotations` has the cells' positions and sections.
+        """

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from paretope import defaults
+from paretope._data.annotations import Annotations
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._types import Array
@@ -54,6 +55,8 @@ class Problem:
     """Archetypes may be scaled about `centre` by a factor within 1 ± delta."""
     counts: Expression | None = None
     """The same cells' raw counts, for an optimizer that supports `counts`."""
+    annotations: Annotations = field(default_factory=Annotations)
+    """The same cells' samples, positions, graphs and other columns."""
 
     @property
     def n_archetypes(self) -> int:
@@ -63,10 +66,10 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    """What an optimizer returns: `positions`, or else `programs` with `usage`."""
+    """What an optimizer returns: `positions`, `usage`, `programs`, or several of them."""
 
     positions: Array | None = None
-    """K × D, in the embedding."""
+    """K × D, in the embedding. Without them, they follow from `programs` or from `usage`."""
     support: Support | None = None
     """The cells that the archetypes are mixtures of, before scaling by delta."""
     usage: Array | None = None
@@ -185,8 +188,16 @@ class Optimizer(Plugin):
     def optimize(self, problem: Problem, context: Context) -> Solution:
         """Return the archetypes."""
 
+    def place(self, state: Mapping[str, Array], coordinates: Array) -> Array:
+        """Return the usages of new cells from their coordinates, as through a kernel.
+
+        An optimizer that returns its own `usage` may define this. Without it, cells outside a
+        coreset, and mapped cells, get the usages of the nearest fitted cells.
+        """
+        raise NotImplementedError
+
     def encode(self, state: Mapping[str, Array], counts: "sparse.csr_array") -> Array:
-        """Return the usages of new cells. Only an optimizer that returns `state` defines this."""
+        """Return the usages of new cells from their counts. It needs `state` and `programs`."""
         raise NotImplementedError
 
     def decode(self, state: Mapping[str, Array], usage: Array) -> Array:

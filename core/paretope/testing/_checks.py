@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 import paretope as pt
 from paretope.errors import CancelledError
-from paretope.plugins import Cells, Context, Plugin, Problem
+from paretope.plugins import Annotations, Cells, Context, Plugin, Problem
 from paretope.testing._cases import METHODS, K, planted, run, stored
 from paretope.testing._probes import expect, probed
 from paretope.testing._recovery import recovers_planted_truth
@@ -117,10 +117,13 @@ def _contents(value: Any) -> Any:
     """Return the arrays and tables within a plugin's inputs."""
     if isinstance(value, Cells):
         return {"values": value.load(), "weights": value.weights}
+    if isinstance(value, Annotations):
+        return value.obs
     if isinstance(value, tuple):
         value = dict(enumerate(value))
     elif dataclasses.is_dataclass(value) and not isinstance(value, Context):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        public = (field.name for field in dataclasses.fields(value) if field.name[0] != "_")
+        value = {name: getattr(value, name) for name in public}
     if isinstance(value, Mapping):
         return {name: _contents(each) for name, each in value.items()}
     return value if isinstance(value, np.ndarray | pd.DataFrame) else None

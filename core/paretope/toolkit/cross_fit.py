@@ -11,12 +11,12 @@ import numpy as np
 
 from paretope._data.cells import Block, Cells
 from paretope._data.expression import Expression
-from paretope._preprocess.variable_genes import N_TOP_GENES, variable_genes
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context
 from paretope.toolkit.pca import covariance, gene_scales, leading_components, project_genes, times
 from paretope.toolkit.strata import depth_strata, share_strata, within
+from paretope.toolkit.variable_genes import N_TOP_GENES, variable_genes
 
 _N_FOLDS = 5
 _MIN_DEPTH = 10

@@ -60,7 +60,7 @@ def profile_table(subject: Subject | Published, context: Context) -> pd.DataFram
     if isinstance(subject, Published):
         table = subject.profiles
     else:
-        table = create(Characterizer, defaults.PROFILES).characterize(subject, context).wide()
+        table = subject.findings(create(Characterizer, defaults.PROFILES), context).wide()
     return table.loc[:, np.isfinite(table.to_numpy()).all(axis=0)]
 
 

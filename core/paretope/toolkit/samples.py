@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from paretope._fitting.flags import SAMPLE_COLUMN
+from paretope._data.annotations import sample_columns
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, ObsColumn, Subject
@@ -129,7 +129,7 @@ def sample_codes(
         return None
     if sample_key != ASK:
         return pd.factorize(subject.column(sample_key))[0]
-    named_first = sorted(subject.obs, key=lambda name: not SAMPLE_COLUMN.search(str(name)))
+    named_first = sorted(subject.obs, key=lambda name: not sample_columns([name]))
     coded = {
         name: pd.factorize(subject.obs[name])
         for name in named_first
@@ -149,7 +149,7 @@ def sample_codes(
                     f"replicates. Pass sample_key={other!r}, or sample_key=None if they are "
                     "independent."
                 )
-    for other in filter(SAMPLE_COLUMN.search, map(str, groupings)):
+    for other in sample_columns(groupings):
         context.note(
             f"Cells were tested as independent. If {other!r} holds samples, pass it as sample_key."
         )
@@ -158,7 +158,7 @@ def sample_codes(
 
 def _may_be_labels(column: pd.Series) -> bool:
     """Tell ids that became floats, as one missing value makes them, from measurements."""
-    if column.dtype.kind != "f" or SAMPLE_COLUMN.search(str(column.name)):
+    if column.dtype.kind != "f" or sample_columns([column.name]):
         return True
     return all(part.nunique() <= _MAX_LEVELS for part in (column.iloc[: 10 * _MAX_LEVELS], column))
 

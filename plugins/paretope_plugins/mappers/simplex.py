@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from paretope.errors import InputError
-from paretope.plugins import Cells, Context, Expression, Mapper, Network, Subject
+from paretope.plugins import Cells, Context, Encoder, Expression, Mapper, Network, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.genes import MinCounts, match_genes
 from paretope.toolkit.pca import gene_components, least_squares, project_genes, times
-from paretope.toolkit.usage import solve_usage
 
 _MAX_GENES, _N_COMPONENTS = 2000, 50
 _ENOUGH_FOR_A_NETWORK = 0.95  # of its genes; a missing one reads as a zero
@@ -39,6 +38,9 @@ class Simplex(Mapper):
                 target,
                 context,
             )
+        if usage is None and (encoder := reference.encoder) is not None:
+            ours = encoder.genes.get_indexer(source.genes[places[theirs]])
+            usage = _embedded(reference, encoder, ours, theirs, target, context)
         if usage is None:
             usage = _regressed(reference, places[theirs], theirs, target)
         whole, shared = target.whole, target.of_genes(theirs)
@@ -54,12 +56,37 @@ def _encoded(
     if not target.whole or known.sum() < _ENOUGH_FOR_A_NETWORK * len(network.genes):
         context.note(
             "The network reads only raw counts of nearly all its genes, so cells are "
-            "placed linearly."
+            "placed through the embedding."
         )
         return None
     shape = len(target.genes), len(network.genes)
     alignment = sparse.csr_array((np.ones(known.sum()), (theirs[known], ours[known])), shape)
     return target.stack(lambda block: network.encode(block.raw @ alignment))
+
+
+def _embedded(
+    reference: Subject,
+    encoder: Encoder,
+    ours: Array,
+    theirs: Array,
+    target: Expression,
+    context: Context,
+) -> Array | None:
+    """Place the target through the embedder's own map."""
+    known, place = ours >= 0, reference.place
+    counted = encoder.depth is not None and target.values in ("counts", "log")
+    if known.sum() < len(encoder.genes) or not (
+        counted or target.values == reference.expression.values
+    ):
+        context.note(
+            "The embedder needs all its genes, in like values, so its map is approximated."
+        )
+        return None
+    aligned = target.of_genes(theirs[known][np.argsort(ours[known])])
+    if encoder.depth is not None:
+        factors = target.size_factors * _totals(target, theirs[known]) / encoder.depth
+        aligned = replace(aligned, size_factors=factors)
+    return aligned.stack(lambda block: place(encoder.place(block)))
 
 
 def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expression) -> Array:
@@ -97,10 +124,10 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     _, loadings = gene_components(source, genes, min(_N_COMPONENTS, len(genes), len(cells) - 1))
     mapping = loadings[genes] @ least_squares(Cells(project_genes(source, loadings)), cells.load())
     offset = cells.mean - source.moments.mean[genes] @ mapping
-    order, positions = np.argsort(columns), reference.positions
+    order, place = np.argsort(columns), reference.place
     mapping = mapping[order]
     return target.of_genes(columns[order]).stack(
-        lambda block: solve_usage(times(block.log, mapping) + offset, positions).usage
+        lambda block: place(times(block.log, mapping) + offset)
     )
 
 

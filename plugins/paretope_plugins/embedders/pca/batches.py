@@ -3,23 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from paretope._types import Array
-from paretope.errors import InputError, import_extra, unknown
+from paretope.errors import InputError, import_extra
 from paretope.plugins import Context
+from paretope.toolkit import Array
 
 
-def batch_codes(obs: pd.DataFrame, batch_key: str) -> Array:
+def batch_codes(column: pd.Series) -> Array:
     """Return each cell's batch as a number, provided that Harmony can run."""
-    if batch_key not in obs:
-        raise unknown("obs column", batch_key, obs.columns)
-    codes, batches = pd.factorize(obs[batch_key])
+    (codes, batches), batch_key = pd.factorize(column), column.name
     if (codes < 0).any():
         raise InputError(
             f"{np.count_nonzero(codes < 0):,} cells have no {batch_key!r}. Remove or label them."
         )
-    if not 2 <= len(batches) <= len(obs) / 2:
+    if not 2 <= len(batches) <= len(codes) / 2:
         raise InputError(
-            f"{batch_key!r} has {len(batches):,} values for {len(obs):,} cells, so it is "
+            f"{batch_key!r} has {len(batches):,} values for {len(codes):,} cells, so it is "
             "not a batch."
         )
     import_extra("harmonypy", "harmony", "batch_key")

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from paretope._data.expression import Expression
-from paretope._types import Array
-from paretope.plugins import Context
+from paretope.plugins import Context, Expression
+from paretope.toolkit import Array
 from paretope.toolkit.jit import kernel
 from paretope.toolkit.pca import add_products, gene_scales, leading_components, mirror
 from paretope.toolkit.strata import depth_strata

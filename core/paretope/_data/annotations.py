@@ -1,0 +1,124 @@
+"""What is known about cells besides their expression and their embedding."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from paretope._data.cells import Cells
+from paretope._data.source import Source
+from paretope._types import Array
+from paretope.errors import InputError, unknown
+
+SAMPLE_WORDS = "donor|patient|sample|subject|individual|batch"
+POSITIONS = ("spatial", "X_spatial")
+
+Sections = Mapping[str, tuple[Array, Array]]
+
+
+def sample_columns(names: Iterable[Any]) -> list[Any]:
+    """List the columns whose names suggest that they hold donors or samples."""
+    return [name for name in names if re.search(SAMPLE_WORDS, str(name), re.IGNORECASE)]
+
+
+def numeric_matrix(obsm: Mapping[str, Any], name: str) -> Any:
+    """Return `obsm[name]` as a matrix of numbers. One that is on disk stays there."""
+    if name not in obsm:
+        raise unknown("embedding", name, obsm)
+    values = obsm[name]
+    if hasattr(values, "columns"):
+        values = np.asarray(values if isinstance(values, pd.DataFrame) else values.to_memory())
+    elif sparse.issparse(values):
+        values = values.toarray()
+    if len(values.shape) != 2 or values.shape[1] == 0 or values.dtype.kind not in "biuf":
+        raise InputError(f"obsm[{name!r}] is not a matrix of numbers.")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """The `obs`, `obsm` and `obsp` of some cells, with a row for each of them in their order.
+
+    A result goes out of date when something changes that its plugin has read through `column`,
+    `obsm`, `obsp`, `samples`, `spatial` or `sections`. Cells that came as an array have none of
+    these. Read them before a pass over blocks, since they do not travel to dask workers.
+    """
+
+    _adata: Any = None
+    _rows: Array | None = None
+    _columns: tuple[Any, ...] = ()
+    _sample_key: str | None = None
+    _sections: Callable[[str | None], Sections] = lambda _: {}
+    read: set[str] = field(default_factory=set)
+    """The paths of what has been read so far, such as `obs/donor`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Annotations, ()
+
+    def subset(self, rows: Array) -> "Annotations":
+        """Return the annotations of the given cells."""
+        return replace(self, _rows=rows if self._rows is None else self._rows[rows])
+
+    @cached_property
+    def obs(self) -> pd.DataFrame:
+        """A copy of the user's columns, without those that paretope keeps its results in."""
+        if self._adata is None:
+            return pd.DataFrame()
+        table = self._adata.obs[list(self._columns)]
+        return (table if self._rows is None else table.iloc[self._rows]).copy()
+
+    def column(self, name: str) -> pd.Series:
+        """Return a column of `obs`, or raise an error that lists the columns."""
+        if name not in self._columns:
+            raise unknown("obs column", name, self._columns)
+        self.read.add(f"obs/{name}")
+        return self.obs[name]
+
+    def obsm(self, name: str) -> Array:
+        """Return a matrix of `obsm`."""
+        cells = Cells(numeric_matrix(getattr(self._adata, "obsm", {}), name))
+        self.read.add(f"obsm/{name}")
+        return (cells if self._rows is None else cells.subset(self._rows)).load()
+
+    def obsp(self, name: str) -> sparse.csr_array:
+        """Return the edges of a graph in `obsp` that join two of these cells."""
+        if name not in (graphs := getattr(self._adata, "obsp", {})):
+            raise unknown("graph in obsp", name, graphs)
+        self.read.add(f"obsp/{name}")
+        graph = sparse.csr_array(Source.of(graphs[name]).read(), copy=True)
+        return graph if self._rows is None else graph[self._rows][:, self._rows]
+
+    @property
+    def sample_key(self) -> str | None:
+        """The column of samples: the one that the user named, or else the first that looks so."""
+        return self._sample_key or next(iter(sample_columns(self._columns)), None)
+
+    @property
+    def samples(self) -> Array | None:
+        """Each cell's sample as a number, with -1 where it is missing. None if none is known."""
+        name = self.sample_key
+        return None if name is None else pd.factorize(self.column(name))[0]
+
+    @property
+    def spatial(self) -> Array | None:
+        """Each cell's x, y and perhaps z, or None. Cells of different `sections` may overlap."""
+        names = [name for name in POSITIONS if name in getattr(self._adata, "obsm", ())]
+        return self.obsm(names[0])[:, :3] if names else None
+
+    def sections(self, section_key: str | None = "auto") -> Sections:
+        """Return each section's rows and coordinates, as `paretope.get_sections` divides them."""
+        sections = self._sections(section_key)
+        if self._rows is None:
+            return sections
+        places = np.full(self._adata.n_obs, -1)
+        places[self._rows] = np.arange(len(self._rows))
+        return {
+            name: (places[rows][shown], coordinates[shown])
+            for name, (rows, coordinates) in sections.items()
+            if (shown := places[rows] >= 0).any()
+        }

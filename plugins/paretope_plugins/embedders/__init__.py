@@ -1,0 +1,1 @@
+"""From expression to the coordinates in which archetypes are fitted."""
