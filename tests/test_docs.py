@@ -21,5 +21,5 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_guide_shows_the_example_plugin_as_it_is():
-    source = (DOCS / "example_plugin/paretope_detection.py").read_text(encoding="utf-8")
+    source = (DOCS / "example_plugin/paretope_example/characterizer.py").read_text(encoding="utf-8")
     assert source in (DOCS / "plugins.md").read_text(encoding="utf-8")

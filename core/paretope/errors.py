@@ -1,5 +1,6 @@
 """The errors that paretope raises on purpose."""
 
+import numbers
 import warnings
 from collections.abc import Iterable
 from importlib import import_module
@@ -42,6 +43,16 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     return InputError(
         f"Unknown {what} {name!r}. Choose from {', '.join(names[:_MAX_CHOICES])}{more}."
     )
+
+
+def whole_number(name: str, value: object, lowest: int, highest: int | None = None) -> int:
+    """Return `value` as an int, or raise an `InputError` that states the range."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        number = int(value)
+        if lowest <= number and (highest is None or number <= highest):
+            return number
+    span = f"from {lowest} up" if highest is None else f"from {lowest} to {highest}"
+    raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
 
 
 def install_command(extra: str) -> str:

@@ -152,7 +152,7 @@ def test_plugins_are_listed_shown_and_checked(capsys):
 
 
 def test_the_separately_installed_example_needs_no_further_code(run, tmp_path):
-    pytest.importorskip("paretope_detection")
+    pytest.importorskip("paretope_example")
     assert run("-k", "3", "--characterize", "detection", "--set", "detection.min_usage=0.6") == 0
     assert (tmp_path / "out/tables/detection.csv").exists()
     assert "min_usage=0.6" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

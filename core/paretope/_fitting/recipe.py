@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from paretope._fitting.robust import Robust
-from paretope.errors import InputError, unknown
+from paretope.errors import InputError, unknown, whole_number
 from paretope.plugins import Coreset, Initializer, Optimizer, Plugin, create
 from paretope.plugins._registry import provenance
 from paretope.toolkit.usage import MAX_ARCHETYPES
@@ -68,16 +68,6 @@ class Recipe:
         """Return the recipe as JSON values."""
         settings = {"delta": self.delta, "n_restarts": self.n_restarts, "robust": self.robust}
         return {plugin.kind: provenance(plugin) for plugin in self.plugins} | settings
-
-
-def whole_number(name: str, value: object, lowest: int, highest: int | None = None) -> int:
-    """Return `value` as an int, or raise an `InputError` that states the range."""
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
-        number = int(value)
-        if lowest <= number and (highest is None or number <= highest):
-            return number
-    span = f"from {lowest} up" if highest is None else f"from {lowest} to {highest}"
-    raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
 
 
 def archetype_count(value: object) -> int:

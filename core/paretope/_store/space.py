@@ -10,12 +10,11 @@ from anndata import AnnData
 from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.source import Source
-from paretope._fitting.recipe import whole_number
 from paretope._store.embeddings import KEY, USUAL_REPS, Embedded, is_centred
 from paretope._store.entries import digest, load_annotations
 from paretope._store.matrices import has_matrix
 from paretope._types import Array
-from paretope.errors import InputError, OutOfDateError
+from paretope.errors import InputError, OutOfDateError, whole_number
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from anndata import AnnData
 
 from paretope import defaults
 from paretope._data.cells import Cells
-from paretope._fitting.recipe import Recipe, archetype_count, whole_number
+from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.solve import solve
 from paretope._store.space import Space
-from paretope.errors import CancelledError, ParetopeError
+from paretope.errors import CancelledError, ParetopeError, whole_number
 from paretope.plugins import Context, Coreset, create
 from paretope.plugins import names as plugin_names
 

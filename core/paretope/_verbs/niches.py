@@ -7,7 +7,6 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from paretope._fitting.recipe import whole_number
 from paretope._store.entries import NICHE, read_entry, require_free, to_record, write_entry
 from paretope._store.fits import Fit, get_placement, pack_traits, read_fit
 from paretope._store.lineage import Lineage
@@ -16,7 +15,7 @@ from paretope._store.space import Space
 from paretope._store.tissue import get_sections, section_inputs
 from paretope._types import Array
 from paretope._verbs.fit import fit
-from paretope.errors import InputError, unknown
+from paretope.errors import InputError, unknown, whole_number
 from paretope.toolkit.neighbours import neighbourhood_means
 
 _MAX_CATEGORIES = 500

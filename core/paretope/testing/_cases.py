@@ -16,6 +16,7 @@ from paretope.plugins import Optimizer, Plugin, create, hooks
 
 K = 3
 METHODS = {
+    "embedder": "embed",
     "initializer": "initialize",
     "coreset": "sample",
     "optimizer": "optimize",
@@ -67,11 +68,14 @@ def example(cls: type[Plugin]) -> Plugin:
 def run(plugin: Any, adata: AnnData, cancel: threading.Event | None = None) -> dict[str, Any]:
     """Run `plugin` through its verb, and return the result."""
     with quietly():
-        if plugin.kind == "criterion":
+        if plugin.kind == "embedder":
+            pt.preprocess(adata, plugin, cancel=cancel)
+            pt.fit(adata, K)
+        elif plugin.kind == "criterion":
             pt.select(adata, range(2, 6), criteria=plugin, n_dims=5, cancel=cancel)
         elif plugin.kind == "characterizer":
             findings = pt.characterize(adata, plugin, key_added="checked", cancel=cancel)
-            return {"table": findings.table, **findings.details}
+            return {"table": findings.table, **findings.details, **findings.per_cell}
         elif plugin.kind == "mapper":
             pt.project(adata, adata, plugin, key_added="checked", cancel=cancel)
         else:
@@ -91,9 +95,9 @@ def stored(kind: str, adata: AnnData) -> dict[str, Any]:
         return {"table": selection.table, "reason": selection.reason, **selection.details}
     if kind == "characterizer":
         findings = pt.get_findings(adata)["checked"]
-        return {"table": findings.table, **findings.details}
+        return {"table": findings.table, **findings.details, **findings.per_cell}
     if kind == "mapper":
-        return {"values": adata.obsm["checked"]}
+        return {"values": adata.obsm["checked"], **pt.get_placement(adata, "checked").per_cell}
     fit = pt.get_fit(adata)
     return {"positions": fit.positions, "usage": fit.usage, "programs": fit.programs, **fit.state}
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from paretope.testing._cases import METHODS, K, planted, run, stored
 from paretope.testing._probes import expect, probed
 from paretope.testing._recovery import recovers_planted_truth
 from paretope.toolkit.matching import pair_up
+from paretope.toolkit.pca import project_genes
 
 
 def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
@@ -38,6 +40,8 @@ def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
         and "counts" not in plugin.supports
     ):
         checks.append(weights_repeat_rows)
+    if plugin.kind == "embedder":
+        checks.append(places_its_own_cells)
     return checks
 
 
@@ -93,6 +97,26 @@ def survives_storage(plugin: Plugin) -> None:
             expect(_same(before, after), f"the result differs after a round trip through {name}")
 
 
+def places_its_own_cells(plugin: Any) -> None:
+    """The loadings, or `place`, give the embedded cells the coordinates that `embed` gave them."""
+    calls = []
+
+    def record(call: Callable[[], Any], inputs: tuple[Any, ...]) -> Any:
+        calls.append((inputs[0], call()))
+        return calls[0][1]
+
+    run(probed(plugin, record), planted())
+    ((expression, result),) = calls
+    if result.state:
+        placed = expression.stack(lambda block: plugin.place(result.state, block))
+    elif result.loadings is not None:
+        placed = project_genes(expression, result.loadings)
+    else:
+        raise SkipTest("it has no map for new cells")
+    gap = np.std(placed - result.coordinates, axis=0).max() / result.coordinates.std()
+    expect(gap < 1e-3, f"its map puts its own cells {gap:.2g} deviations from their place")
+
+
 def weights_repeat_rows(plugin: Any) -> None:
     """From one start, a weight of n acts as n copies of the cell."""
     values, _, usage = pt.simulate.points(300, 4, K, noise=0.1)
@@ -137,5 +161,5 @@ def _same(left: Any, right: Any) -> bool:
         left, right = (each.astype(object).where(each.notna(), None) for each in (left, right))
         return list(left) == list(right) and left.to_numpy().tolist() == right.to_numpy().tolist()
     if isinstance(left, np.ndarray):
-        return np.array_equal(left, right, equal_nan=True)
+        return np.array_equal(left, right, equal_nan=left.dtype.kind == "f")
     return bool(left == right)

@@ -31,7 +31,7 @@ def recovers_planted_truth(plugin: Plugin) -> None:
     elif plugin.kind == "characterizer":
         _ranks_planted_features_first(result, adata, dict(zip(fit.names, true_of, strict=True)))
     else:
-        usage = result if plugin.kind == "mapper" else fit.usage
+        usage = adata.obsm["checked"] if plugin.kind == "mapper" else fit.usage
         lowest = correlations(np.nan_to_num(usage), truth)[np.arange(K), true_of].min()
         expect(
             lowest > 0.8, f"an archetype correlates with its true usage at only r = {lowest:.2f}"

@@ -39,13 +39,13 @@ def neighbourhood_means(points: Array, members: Array, values: Any, n: int) -> A
 def interpolator(members: Array, values: Array) -> Callable[[Array], Array]:
     """Return a function that gives points the `values` of the nearest `members`.
 
-    Those are weighted by inverse squared distance, so a member gets exactly its own values.
+    Those are weighted by distance to the power of −4, so a member gets exactly its own values.
     """
     tree, ranks = _tree(members), range(1, min(_N_NEIGHBOURS, len(members)) + 1)
 
     def interpolate(points: Array) -> Array:
         distances, nearest = tree.query(points, ranks)
-        weights = (distances[:, :1].clip(min=1e-100) / distances.clip(min=1e-100)) ** 2
+        weights = (distances[:, :1].clip(min=1e-100) / distances.clip(min=1e-100)) ** 4
         return np.einsum("cn,cnk->ck", weights / weights.sum(axis=1)[:, None], values[nearest])
 
     return interpolate

@@ -1,4 +1,4 @@
-"""An example plugin for paretope."""
+"""An example characterizer."""
 
 from dataclasses import dataclass
 from typing import Annotated
