@@ -291,13 +291,14 @@ def _squared_distances(values: Array, point: Array) -> Array:
 
 @kernel
 def _fingerprints(values: Array) -> Array:
-    hashes = np.empty(len(values), np.int64)
-    for cell in range(len(values)):
-        state = np.int64(0)
+    hashes = np.zeros(len(values), np.int64)
+    # Each step of a hash waits for the one before, so many cells take their steps together.
+    for first in range(0, len(values), 64):
+        own, states = values[first : first + 64], hashes[first : first + 64]
         for dim in range(values.shape[1]):
-            # Adding zero turns -0.0 into 0.0. The multiplier is an odd 64-bit constant.
-            bits = np.float64(values[cell, dim] + 0.0).view(np.int64)
-            state = (state ^ bits ^ bits >> 32) * 0x2545F4914F6CDD1D + 1
-            state ^= state >> 29
-        hashes[cell] = state
+            for cell in range(len(own)):
+                # Adding zero turns -0.0 into 0.0. The multiplier is an odd 64-bit constant.
+                bits = np.float64(own[cell, dim] + 0.0).view(np.int64)
+                state = (states[cell] ^ bits ^ bits >> 32) * 0x2545F4914F6CDD1D + 1
+                states[cell] = state ^ state >> 29
     return hashes

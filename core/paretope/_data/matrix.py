@@ -52,26 +52,41 @@ class Matrix:
         new[columns] = np.arange(len(columns))
         return replace(self, places=new[self.places])
 
-    def visiting(self, function: Callable[..., Any]) -> Visit:
-        """Return a visit of `blocks` that gives `function` float64 CSR, with sorted columns."""
-        return partial(_visit, function, self.places.astype(np.int32))
+    def visiting(self, function: Callable[..., Any], *, as_stored: bool = False) -> Visit:
+        """Return a visit of `blocks` that gives `function` float64 CSR, with sorted columns.
+
+        With `as_stored`, a block that is such CSR already, or is so in float32, is not copied.
+        """
+        whole = as_stored and np.array_equal(self.places, np.arange(len(self.places)))
+        return partial(_visit, function, self.places.astype(np.int32), whole)
 
 
-def _visit(function: Callable[..., Any], places: Array, rows: slice, values: Any, *own: Any) -> Any:
+def _visit(
+    function: Callable[..., Any],
+    places: Array,
+    as_stored: bool,
+    rows: slice,
+    values: Any,
+    *own: Any,
+) -> Any:
     def floats(array: Any) -> Array:
         return np.require(
             array, np.float32 if array.dtype == np.float32 else np.float64, ("C", "W")
         )
 
+    shape = values.shape[0], int(places.max()) + 1
     if sparse.issparse(values):
         values = values.tocsr()
         indices, indptr = (
             np.require(a, np.int32, ("C", "W")) for a in (values.indices, values.indptr)
         )
-        arrays = _from_sparse(floats(values.data), indices, indptr, places)
+        arrays = floats(values.data), indices, indptr
+        if as_stored and values.has_canonical_format:
+            return function(rows, sparse.csr_array(arrays, shape=shape), *own)
+        arrays = _from_sparse(*arrays, places)
     else:
         arrays = _from_dense(floats(np.asarray(values)), places)
-    block = sparse.csr_array(arrays, shape=(values.shape[0], int(places.max()) + 1))
+    block = sparse.csr_array(arrays, shape=shape)
     block.sum_duplicates()
     return function(rows, block, *own)
 

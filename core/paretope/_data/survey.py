@@ -40,7 +40,9 @@ class Survey:
             data = np.expm1(block.data.clip(max=_MAX_LOG)) if unlog else block.data
             return _describe_rows(data, block.indices, block.indptr, gene_ids)
 
-        parts = list(matrix.blocks.anywhere(matrix.visiting(describe), check=check))
+        parts = list(
+            matrix.blocks.anywhere(matrix.visiting(describe, as_stored=not unlog), check=check)
+        )
         totals, detected, fingerprints, extremes = map(np.concatenate, zip(*parts, strict=True))
         fractions, lowest, highest = extremes.T
         whole, filled = not fractions.any(), totals[(detected > 0) & np.isfinite(totals)]
@@ -73,7 +75,7 @@ def _describe_rows(
         own, genes = data[indptr[row] : indptr[row + 1]], columns[indptr[row] : indptr[row + 1]]
         total, count, state, weighted = 0.0, 0, np.int64(0), 0.0
         for entry in range(len(own)):
-            value, gene = own[entry], gene_ids[np.uintp(genes[entry])]
+            value, gene = np.float64(own[entry]), gene_ids[np.uintp(genes[entry])]
             total += value
             count += value != 0
             fractions += value != np.floor(value)

@@ -28,7 +28,7 @@ from paretope.toolkit.jit import kernel
 GENE_ID = "paretope_gene_id"  # var: follows a gene when genes are renamed, dropped or reordered
 
 _MAX_GLANCED = 1 << 21  # values; of a larger array, only `_N_GLANCED` are read for each check
-_N_GLANCED = 1 << 14
+_N_GLANCED = 1 << 10
 _ROUNDING = 2e-6  # what single precision may do to a fingerprint's mean
 
 
@@ -166,7 +166,7 @@ def locate(adata: AnnData, record: Mapping[str, Any], name: str) -> list[str | N
 def _holds(adata: AnnData, layer: str | None, record: Mapping[str, Any], name: str) -> bool:
     owner, known = _owner(adata), _known(adata, layer)
     stored = owner.obsm[name]
-    question = record["salt"], _checksum(stored) if isinstance(stored, np.ndarray) else 0
+    question = record["salt"], _checksum(_sample(stored)) if isinstance(stored, np.ndarray) else 0
     if adata.is_view and _known(owner, layer).verdicts.get(question):
         return True
     if question not in known.verdicts:
@@ -253,15 +253,18 @@ def _glance(matrix: Any) -> tuple[Any, ...]:
     if isinstance(node := getattr(matrix, "group", matrix), h5py.HLObject):
         return node.file.filename, node.name  # anndata's backed mode opens it anew for each use
     if sparse.issparse(matrix) and matrix.format in ("csr", "csc"):
-        arrays = [matrix.data, matrix.indptr, matrix.indices[:: matrix.nnz // _N_GLANCED + 1]]
+        arrays = [matrix.data, _sample(matrix.indptr), _sample(matrix.indices)]
     else:
         arrays = [matrix] if isinstance(matrix, np.ndarray) else []
     return _Same(matrix), matrix.shape, *map(_checksum, arrays)
 
 
+def _sample(array: Array) -> Array:
+    return array.flat[np.linspace(0, array.size - 1, min(array.size, _N_GLANCED)).astype(np.intp)]
+
+
 def _checksum(array: Array) -> int:
-    if array.size > _MAX_GLANCED:
-        array = array.flat[np.linspace(0, array.size - 1, _N_GLANCED).astype(np.intp)]
+    array = _sample(array) if array.size > _MAX_GLANCED else array
     flat = np.ascontiguousarray(array.T if array.flags.f_contiguous else array).reshape(-1)
     return _sum_words(flat.view(f"u{min(flat.itemsize, 4)}"))
 

@@ -20,6 +20,7 @@ from paretope._store.entries import (
     read_record,
 )
 from paretope._types import Array
+from paretope.toolkit.jit import kernel
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,12 +62,20 @@ class Placement:
 
 def dominant(values: Any, names: tuple[str, ...]) -> pd.Categorical:
     """Return the name of each row's highest column."""
-    codes = Cells(values).stack(
-        lambda block: np.where(
-            np.isnan(block.values[:, 0]), -1, block.values.argmax(axis=1)
-        ).astype(np.int16)
-    )
+    codes = Cells(values).stack(lambda block: _highest(block.values))
     return pd.Categorical.from_codes(codes.astype(np.int16), pd.Index(names, dtype=object))
+
+
+@kernel
+def _highest(values: Array) -> Array:
+    codes = np.empty(len(values), np.int16)
+    for row in range(len(values)):
+        code, best = 0, values[row, 0]
+        for column in range(1, values.shape[1]):
+            higher = values[row, column] > best
+            code, best = column if higher else code, max(best, values[row, column])
+        codes[row] = -1 if np.isnan(values[row, 0]) else code
+    return codes
 
 
 def get_keys(adata: AnnData) -> dict[str, str]:
