@@ -1,0 +1,54 @@
+"""Every example in a docstring runs. Each may use `np`, `pd` and `pt` without importing them."""
+
+import doctest
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import paretope as pt
+
+ROOT = Path(__file__).parents[1]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+EXTRAS = {
+    "paretope_plugins.optimizers.scaanet": ("jax", "optax"),
+    "paretope_widgets.jupyter": ("ipympl", "ipywidgets"),
+    "paretope_widgets.napari": ("napari", "spatialdata"),
+}
+
+
+def modules_with_examples():
+    """Find them by their text, so that collecting imports nothing."""
+    for folder in ("core", "plugins", "widgets"):
+        for path in sorted((ROOT / folder).rglob("*.py")):
+            if ">>> " in path.read_text(encoding="utf-8"):
+                parts = path.relative_to(ROOT / folder).with_suffix("").parts
+                yield ".".join(parts).removesuffix(".__init__")
+
+
+@pytest.mark.parametrize("name", list(modules_with_examples()))
+def test_the_examples_run(name, tmp_path, monkeypatch):
+    for package, extras in EXTRAS.items():
+        for extra in extras if name.startswith(package) else ():
+            pytest.importorskip(extra)
+    if ".napari" in name and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        pytest.skip("there is no screen")
+    matplotlib.use("agg")
+    # A module's own names are not offered, since a reader who copies the example lacks them.
+    found = doctest.DocTestFinder().find(import_module(name), globs={"np": np, "pd": pd, "pt": pt})
+    found = [each for each in found if each.examples]
+    assert found, "doctest finds none of this module's examples"
+    runner, report = doctest.DocTestRunner(verbose=False, optionflags=FLAGS), []
+    for each in found:
+        (tmp_path / each.name).mkdir()
+        monkeypatch.chdir(tmp_path / each.name)
+        runner.run(each, out=report.append)
+        pyplot.close("all")
+    if report:
+        pytest.fail("".join(report), pytrace=False)
