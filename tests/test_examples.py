@@ -1,8 +1,9 @@
-"""Every example in a docstring runs. Each may use `np`, `pd` and `pt` without importing them."""
+"""Every example in a docstring runs, with the names that docs/reference/api.md takes as given."""
 
 import doctest
 import os
 import sys
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -32,17 +33,35 @@ def modules_with_examples():
                 yield ".".join(parts).removesuffix(".__init__")
 
 
+@pytest.fixture(scope="module")
+def given():
+    """What a characterizer is given for the planted cells."""
+    seen = {}
+
+    @dataclass(frozen=True)
+    class Spy(pt.plugins.Characterizer):
+        contract = 1
+
+        def characterize(self, subject, context):
+            seen.update(subject=subject, context=context)
+            return pt.Findings(pd.DataFrame({"archetype": ["A1"], "feature": "", "score": 0}))
+
+    pt.characterize(pt.testing.planted(), Spy())
+    return seen
+
+
 @pytest.mark.parametrize("name", list(modules_with_examples()))
-def test_the_examples_run(name, tmp_path, monkeypatch):
+def test_the_examples_run(name, given, tmp_path, monkeypatch):
     for package, extras in EXTRAS.items():
         for extra in extras if name.startswith(package) else ():
             pytest.importorskip(extra)
     if ".napari" in name and sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("there is no screen")
     matplotlib.use("agg")
-    # A module's own names are not offered, since a reader who copies the example lacks them.
-    found = doctest.DocTestFinder().find(import_module(name), globs={"np": np, "pd": pd, "pt": pt})
-    found = [each for each in found if each.examples]
+    module, names = import_module(name), {"np": np, "pd": pd, "pt": pt}
+    if name.startswith("paretope.toolkit."):
+        names |= given | {each: getattr(module, each) for each in getattr(module, "__all__", ())}
+    found = [each for each in doctest.DocTestFinder().find(module, globs=names) if each.examples]
     assert found, "doctest finds none of this module's examples"
     runner, report = doctest.DocTestRunner(verbose=False, optionflags=FLAGS), []
     for each in found:

@@ -9,7 +9,20 @@ Array = NDArray[Any]
 
 
 def read_only(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-    """Return a C-ordered view that cannot be written to; it is a copy only where it must be."""
+    """Protect an array from being written to.
+
+    Args:
+        values: The array, which itself stays writable.
+        dtype: The type to convert it to. By default it keeps its own.
+
+    Returns:
+        A read-only view in C order, or a copy where the type or the order must change.
+
+    Example:
+        >>> from paretope.toolkit import read_only
+        >>> read_only(np.zeros(3)).flags.writeable
+        False
+    """
     view = np.ascontiguousarray(values, dtype=dtype).view()
     view.flags.writeable = False
     return view

@@ -7,11 +7,24 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+__all__ = [
+    "CancelledError",
+    "InputError",
+    "NoFitError",
+    "OutOfDateError",
+    "ParetopeError",
+    "PluginError",
+    "import_extra",
+    "install_command",
+    "unknown",
+    "whole_number",
+]
+
 _MAX_CHOICES = 30
 
 
 class ParetopeError(Exception):
-    """Base of every error whose message names a cause and a remedy."""
+    """The base of every error whose message names a cause and a remedy."""
 
 
 class InputError(ParetopeError, ValueError):
@@ -35,7 +48,20 @@ class CancelledError(ParetopeError):
 
 
 def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
-    """Return the error for a name that is not among the `valid` ones."""
+    """Return the error for a name that is not among the valid ones.
+
+    Args:
+        what: The kind of thing that was asked for.
+        name: The name that was given.
+        valid: The names to choose from. The message lists the first 30.
+
+    Returns:
+        The error, for the caller to raise.
+
+    Example:
+        >>> print(pt.errors.unknown("layer", "raw", ["counts", "spliced"]))
+        Unknown layer 'raw'. Choose from 'counts', 'spliced'.
+    """
     names = [repr(choice) for choice in valid]
     if not names:
         return InputError(f"Unknown {what} {name!r}: there is none.")
@@ -46,7 +72,21 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int | None = None) -> int:
-    """Return `value` as an int, or raise an `InputError` that states the range."""
+    """Check that an argument is a whole number, or raise an `InputError` that states the range.
+
+    Args:
+        name: The argument's name, for the message.
+        value: What the user gave.
+        lowest: The least value allowed.
+        highest: The greatest value allowed, if there is one.
+
+    Returns:
+        The value as an int.
+
+    Example:
+        >>> pt.errors.whole_number("n_genes", np.int64(5), 1)
+        5
+    """
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         number = int(value)
         if lowest <= number and (highest is None or number <= highest):
@@ -56,12 +96,37 @@ def whole_number(name: str, value: object, lowest: int, highest: int | None = No
 
 
 def install_command(extra: str) -> str:
-    """Return how to install one of paretope's extras."""
+    """Say how to install one of paretope's extras.
+
+    Args:
+        extra: The name of the extra.
+
+    Returns:
+        Text for an error message, or for a plugin's `requires`.
+
+    Example:
+        >>> print(pt.errors.install_command("deep"))
+        pip install ".[deep]" in a clone of paretope
+    """
     return f'pip install ".[{extra}]" in a clone of paretope'
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """Import a module of an extra, or raise an error that says how to install it."""
+    """Import a module of an extra, or raise an error that says how to install it.
+
+    Args:
+        module: The module's full name.
+        extra: The extra that installs it.
+        purpose: What needs it. The message starts with these words.
+
+    Returns:
+        The module.
+
+    Example:
+        >>> pt.errors.import_extra("absent", "spatial", "Reading Xenium")
+        Traceback (most recent call last):
+        paretope.errors.ParetopeError: Reading Xenium needs absent. Install it with: ...
+    """
     if find_spec(module.partition(".")[0]) is None:
         raise ParetopeError(f"{purpose} needs {module}. Install it with: {install_command(extra)}")
     with warnings.catch_warnings(action="ignore"):  # of their own dependencies' deprecations

@@ -8,6 +8,8 @@ import numpy as np
 from paretope._types import Array
 from paretope.toolkit.matching import correlations, pair_up
 
+__all__ = ["Points", "counts", "nonlinear", "points", "recovery", "scaanet", "tissue"]
+
 if TYPE_CHECKING:
     from anndata import AnnData
 
@@ -16,8 +18,11 @@ class Points(NamedTuple):
     """Cells × D coordinates, with the archetypes and usages that made them."""
 
     cells: Array
+    """These are the coordinates, as cells × D."""
     positions: Array
+    """These are the true archetypes, as K × D."""
     usage: Array
+    """These are the true usages, as cells × K."""
 
 
 def points(
@@ -29,7 +34,24 @@ def points(
     concentration: float = 0.6,
     random_state: int = 0,
 ) -> Points:
-    """Mix standard normal archetypes by Dirichlet usages, and add Student-t noise (5 df)."""
+    """Mix standard normal archetypes by Dirichlet usages, and add Student-t noise (5 df).
+
+    Args:
+        n_cells: The number of cells.
+        n_dims: The number of dimensions.
+        n_archetypes: The number of archetypes.
+        noise: The scale of the noise in each dimension.
+        concentration: The Dirichlet parameter. Lower values put more cells near the archetypes.
+        random_state: This seeds every random choice.
+
+    Returns:
+        The coordinates, with the true archetypes and usages.
+
+    Example:
+        >>> cells, positions, usage = pt.simulate.points(100, 5, 3, noise=0)
+        >>> np.allclose(cells, usage @ positions)
+        True
+    """
     rng = np.random.default_rng(random_state)
     positions = rng.normal(size=(n_archetypes, n_dims))
     usage = rng.dirichlet(np.full(n_archetypes, concentration), n_cells)
@@ -51,10 +73,25 @@ def counts(
 ) -> "AnnData":
     """Return raw counts from gene programs mixed by Dirichlet(0.5) usages.
 
-    Each archetype raises a twentieth of the genes by `fold_change`; 1 gives pure noise. Depth is
-    log-normal, and counts are negative binomial (Poisson at `dispersion=0`). The truth is in
-    `obsm["true_usage"]`, `varm["true_programs"]` and `var["marker_of"]`, which is -1 for others.
-    A given `usage`, cells × archetypes, takes the place of the random one.
+    Args:
+        n_cells: The number of cells.
+        n_genes: The number of genes.
+        n_archetypes: The number of archetypes.
+        fold_change: Each archetype raises a twentieth of the genes by this factor. A factor of 1
+            gives pure noise.
+        depth: The median number of counts in a cell.
+        depth_spread: The standard deviation of the logarithm of the depth.
+        dispersion: The dispersion of the negative binomial counts. At 0 they are Poisson.
+        usage: Cells × archetypes usages to take the place of the random ones.
+        random_state: This seeds every random choice.
+
+    Returns:
+        Sparse counts. The truth is in `obsm["true_usage"]`, `varm["true_programs"]` and
+        `var["marker_of"]`, which is -1 for a gene that marks no archetype.
+
+    Example:
+        >>> pt.simulate.counts(50, 100, 2).var["marker_of"].value_counts().sort_index().to_dict()
+        {-1: 90, 0: 5, 1: 5}
     """
     rng = np.random.default_rng(random_state)
     marker_of = rng.permutation(n_genes) % max(20, n_archetypes)
@@ -75,8 +112,20 @@ def tissue(
 ) -> "AnnData":
     """Return a section with a picture, in which each archetype has patches of its own.
 
-    Its genes and programs are those of `counts` with the same seed. `obs["region"]` is the true
-    dominant archetype, and the positions and picture are stored as for Visium.
+    Args:
+        n_cells: The number of cells.
+        n_genes: The number of genes.
+        n_archetypes: The number of archetypes.
+        random_state: This seeds every random choice. The genes and programs are those of `counts`
+            with the same seed.
+
+    Returns:
+        Counts with the truth as in `counts`. `obs["region"]` is the true dominant archetype, and
+        the positions and the picture are stored as for Visium.
+
+    Example:
+        >>> pt.simulate.tissue(200, 50).obsm["spatial"].shape
+        (200, 2)
     """
     from scipy.ndimage import gaussian_filter
 
@@ -114,9 +163,23 @@ def scaanet(
 ) -> "AnnData":
     """Return the scAAnet paper's simulation, which mixes its gene programs linearly.
 
-    `strength` is the mean log fold change of a program's genes. A count with mean μ is zeroed with
-    probability exp(−`dropout_decay` × μ²), or never for None. Without `overlap`, a gene changes in
-    at most one program. `varm["true_log_fold"]` holds the changes.
+    Args:
+        n_cells: The number of cells.
+        n_genes: The number of genes.
+        n_archetypes: The number of archetypes.
+        strength: The mean log fold change of a program's genes.
+        dropout_decay: A count with mean μ is zeroed with probability exp(−`dropout_decay` × μ²).
+            With None, no count is.
+        overlap: Whether a gene may change in more than one program.
+        random_state: This seeds every random choice.
+
+    Returns:
+        Counts with `obsm["true_usage"]`, `varm["true_programs"]`, and the log fold changes in
+        `varm["true_log_fold"]`.
+
+    Example:
+        >>> pt.simulate.scaanet(50, 100, 3).varm["true_log_fold"].shape
+        (100, 3)
     """
     rng = np.random.default_rng(random_state)
     usage, shape = _half_on_facets(n_cells, n_archetypes, rng), (n_archetypes, n_genes)
@@ -155,10 +218,25 @@ def nonlinear(
     depth: float = 3000,
     random_state: int = 0,
 ) -> "AnnData":
-    """Return counts whose genes do not mix linearly, with the truth as in `counts`.
+    """Return counts whose genes do not mix linearly.
 
-    Of the genes, a fifth switch on as one usage passes a threshold of their own. Another fifth
-    peak between two archetypes, as the genes of a transition do.
+    Of the genes, a fifth switch on as one usage passes a threshold of their own. Another fifth peak
+    between two archetypes, as the genes of a transition do.
+
+    Args:
+        n_cells: The number of cells.
+        n_genes: The number of genes.
+        n_archetypes: The number of archetypes.
+        depth: The median number of counts in a cell.
+        random_state: This seeds every random choice.
+
+    Returns:
+        Counts with `obsm["true_usage"]`, `varm["true_programs"]`, and each gene's expected share of
+        each cell in `layers["true_shares"]`.
+
+    Example:
+        >>> np.allclose(pt.simulate.nonlinear(50, 100).layers["true_shares"].sum(axis=1), 1)
+        True
     """
     rng = np.random.default_rng(random_state)
     usage, base = _half_on_facets(n_cells, n_archetypes, rng), rng.lognormal(0, 1, n_genes)
@@ -183,7 +261,20 @@ def nonlinear(
 
 
 def recovery(usage: Array, true_usage: Array) -> Array:
-    """Return the correlation of each true archetype's usage with that of its match in a fit."""
+    """Measure how well a fit has found the true usages, whatever the order of its archetypes.
+
+    Args:
+        usage: The fitted usages, as cells × archetypes.
+        true_usage: The true usages of the same cells.
+
+    Returns:
+        The correlation of each true archetype's usage with that of its match, or 0 if it has none.
+
+    Example:
+        >>> truth = pt.simulate.points(100, 5, 3).usage
+        >>> pt.simulate.recovery(truth[:, [2, 0]], truth).round(2)
+        array([1., 0., 1.])
+    """
     matrix = correlations(true_usage, usage)
     partners = pair_up(-matrix)
     return np.where(partners >= 0, matrix[np.arange(len(matrix)), partners], 0.0)

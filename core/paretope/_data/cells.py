@@ -24,8 +24,11 @@ class Block(NamedTuple):
     """Consecutive cells: their place among all cells, their coordinates and their weights."""
 
     rows: slice
+    """These are the cells' rows among all cells."""
     values: Array
+    """These are their coordinates, as cells × dimensions."""
     weights: Array
+    """These are their weights."""
 
     def squared_distances(self, point: Array) -> Array:
         """Return each cell's squared distance from `point`."""
@@ -40,9 +43,17 @@ class Block(NamedTuple):
 class Cells:
     """A read-only cells × dimensions matrix, with a weight for each cell.
 
-    `values` is a numpy, zarr or dask array. `map` runs a function on this process's threads.
-    `collect`, `stack` and `sum` may run it on dask workers, so there it must only return values;
-    their further arguments are arrays with a row a cell, of which it gets the block's part.
+    `map` runs a function on this process's threads. `collect`, `stack` and `sum` may run it on dask
+    workers, so there it must only return values; their further arguments are arrays with a row a
+    cell, of which it gets the block's part.
+
+    Args:
+        values: A numpy, zarr or dask array.
+        weights: A weight for each cell. By default each is 1.
+
+    Example:
+        >>> pt.plugins.Cells(np.eye(3)).stack(lambda block: block.values.sum(axis=1))
+        array([1., 1., 1.])
     """
 
     def __init__(self, values: Any, weights: Array | None = None) -> None:

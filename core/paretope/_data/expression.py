@@ -41,10 +41,13 @@ class ExpressionBlock:
     """Consecutive cells. `linear` and `log` are computed each time that they are read."""
 
     rows: slice
+    """These are the cells' rows among all cells."""
     raw: sparse.csr_array
     """The values as stored."""
     size_factors: Array | None
+    """These are the cells' relative depths, or None if the values need no normalising."""
     logged: bool
+    """This is False if the stored values are counts, which `log` has yet to transform."""
 
     @property
     def linear(self) -> sparse.csr_array:
@@ -84,8 +87,9 @@ class Expression:
     """
 
     matrix: Matrix
+    """This is the stored matrix. A plugin reads it through `map`, `stack` and `sum`."""
     genes: "pd.Index"
-    """Unique names."""
+    """These are the genes' names, which are unique."""
     symbols: "pd.Index | None"
     """The genes' symbols, where `genes` are identifiers and `var` has a column of symbols."""
     values: Values

@@ -22,14 +22,30 @@ from paretope.toolkit.usage import solve_usage
 
 
 class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Archetypal analysis of a numpy, zarr or dask array, with `paretope.fit`'s parameters.
+    """Archetypal analysis of a numpy, zarr or dask array, as a scikit-learn transformer.
+
+    Args:
+        n_archetypes: The number of archetypes.
+        initializer: The plugin that chooses where the archetypes start, by name or configured.
+        optimizer: The plugin that finds the archetypes, by name or configured.
+        coreset: A plugin that chooses a weighted sample to fit in place of all rows.
+        delta: Archetypes may be scaled about the mean by a factor within 1 ± `delta`.
+        n_restarts: The best of this many fits is kept.
+        robust: The way to give outliers less weight, as in `paretope.fit`.
+        random_state: This seeds every random choice.
 
     Attributes:
-        archetypes_: K × D positions.
-        usage_: The training cells' usages, cells × K. For a dask array, a lazy dask array.
+        archetypes_: The archetypes' positions, as K × D.
+        usage_: The training cells' usages, as cells × K. For a dask array they are lazy.
         support_: The training rows that each archetype is a mixture of, or None.
         rss_: The weighted residual sum of squares.
         r2_: One minus `rss_` over the sum of squares about the mean.
+
+    Example:
+        >>> cells = pt.simulate.points(500, 5, 3, noise=0.01).cells
+        >>> model = pt.Archetypes(3).fit(cells)
+        >>> model.transform(cells[:10]).shape, bool(model.r2_ > 0.99)
+        ((10, 3), True)
     """
 
     def __init__(

@@ -24,8 +24,10 @@ class Draft:
 
     Verbs replace elements and never change them, so the snapshot shares every array.
 
+    Args:
+        original: The AnnData that `commit` changes.
+
     Example:
-        >>> import paretope as pt
         >>> draft = pt.Draft(adata := pt.testing.planted())
         >>> fit = pt.fit(draft.adata, 4)
         >>> pt.get_fit(adata).n_archetypes

@@ -28,17 +28,20 @@ class Placement:
     """A value for each cell and archetype. It is read from the store when it is first used."""
 
     key: str
+    """The result is stored under this key."""
     names: tuple[str, ...]
+    """These are the archetypes' names."""
     returns: Literal["usages", "scores"]
+    """This says whether `values` holds usages, which sum to one, or scores."""
     record: dict[str, Any]
-    """The parameters, plugins and versions."""
+    """This holds the parameters, plugins and versions that made the result."""
     _values: Any
     per_cell: Mapping[str, Array]
-    """Further values for each cell that a mapper gave, such as its confidence."""
+    """These are a mapper's further values for each cell, such as its confidence."""
 
     @property
     def n_archetypes(self) -> int:
-        """K."""
+        """The number of archetypes."""
         return len(self.names)
 
     @cached_property
@@ -79,7 +82,18 @@ def _highest(values: Array) -> Array:
 
 
 def get_keys(adata: AnnData) -> dict[str, str]:
-    """Return each key that holds archetypes, with `fit` or `projection`. Fits come first."""
+    """List the keys that hold archetypes.
+
+    Args:
+        adata: Any AnnData.
+
+    Returns:
+        For each key, `"fit"`, or `"projection"` for a mapper's result. Fits come first.
+
+    Example:
+        >>> pt.get_keys(pt.testing.planted())
+        {'archetypes': 'fit'}
+    """
     load_annotations(adata)
     keys = keys_with_role(adata, "fit", "projection")
     roles = {key: str(adata.uns[key]["role"]) for key in keys if key in adata.obsm}
@@ -87,9 +101,18 @@ def get_keys(adata: AnnData) -> dict[str, str]:
 
 
 def get_columns(adata: AnnData, *, results: bool = False) -> list[Any]:
-    """Return the columns of `obs`, less those that paretope keeps its results in.
+    """List the columns of `obs`, less those that paretope keeps its results in.
 
-    With `results`, the values for each cell that characterizers and mappers gave are listed too.
+    Args:
+        adata: Any AnnData.
+        results: Also list the values for each cell that characterizers and mappers gave.
+
+    Returns:
+        The columns' names, in their order in `obs`.
+
+    Example:
+        >>> pt.get_columns(pt.testing.planted())
+        ['program0', 'program1', 'program2', 'condition', 'donor']
     """
     keys = get_keys(adata)
     ours = {key + DOMINANT for key in keys}

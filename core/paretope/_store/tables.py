@@ -40,11 +40,15 @@ class Selection:
     """The evidence for each number of archetypes, and a recommendation."""
 
     table: pd.DataFrame
-    """One row for each K: `n_archetypes`, then every criterion's statistics."""
+    """This has a row for each K, with `n_archetypes` and then every criterion's statistics."""
     recommended: int
+    """This is the recommended number of archetypes."""
     reason: str
+    """This explains the recommendation, and says when it is weak."""
     details: Mapping[str, pd.DataFrame]
+    """These are further tables by name, such as how archetypes split from one K to the next."""
     record: Mapping[str, Any]
+    """This holds the parameters, plugins and versions that made the result."""
 
     @property
     def optimizer(self) -> Optimizer:
@@ -73,7 +77,20 @@ def write_selection(adata: AnnData, key: str, selection: Selection) -> None:
 
 
 def get_selection(adata: AnnData, key: str = "archetypes") -> Selection:
-    """Return the stored result of `select`."""
+    """Return the stored result of `select`.
+
+    Args:
+        adata: An AnnData on which `select` has run.
+        key: The key that `select` was given.
+
+    Returns:
+        The selection. If it no longer rests on the data, an `OutOfDateError` is raised.
+
+    Example:
+        >>> _ = pt.select(adata := pt.testing.planted(), range(2, 5), criteria="variance_explained")
+        >>> pt.get_selection(adata).table["n_archetypes"].tolist()
+        [2, 3, 4]
+    """
     lineage = Lineage(adata)
     if (stored := read_entry(adata, key).get(SELECTION)) is None:
         raise InputError(f"There is no selection under {key!r}. Call paretope.select first.")
@@ -83,7 +100,25 @@ def get_selection(adata: AnnData, key: str = "archetypes") -> Selection:
 
 
 def get_ellipsoids(adata: AnnData, key: str = "archetypes") -> tuple[Array, Array]:
-    """Return the selection's bootstrap centres (K × D) and covariances (K × D × D) for the fit."""
+    """Return how far a fit's archetypes move when the cells are resampled.
+
+    Args:
+        adata: An AnnData with a fit, and a selection by the `bootstrap` criterion that covers the
+            fit's number of archetypes.
+        key: The key of the fit and the selection.
+
+    Returns:
+        The centres (K × D) and covariances (K × D × D) of the resampled archetypes, in the fit's
+        order.
+
+    Example:
+        >>> adata = pt.testing.planted()
+        >>> few = pt.plugins.create(pt.plugins.Criterion, "bootstrap", n_replicates=5)
+        >>> _ = pt.select(adata, [2, 3], criteria=few)
+        >>> centres, covariances = pt.get_ellipsoids(adata)
+        >>> centres.shape == pt.get_fit(adata).positions.shape
+        True
+    """
     fit, selection = get_fit(adata, key), get_selection(adata, key)
     swept, k = selection.record["dims"], fit.n_archetypes
     table = selection.details.get("ellipsoids", pd.DataFrame(columns=["n_archetypes"]))
@@ -130,7 +165,21 @@ class _CurrentFindings(dict[str, Findings]):
 
 
 def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]:
-    """Return the current results of `characterize` by name, in the order that they were made."""
+    """Return the stored results of `characterize` that are still current.
+
+    Args:
+        adata: An AnnData with a fit or a mapper's result.
+        key: The key of the fit or the mapper's result.
+
+    Returns:
+        The findings by name, in the order in which they were made. Asking for one that is out of
+        date raises an `OutOfDateError` that says how to renew it.
+
+    Example:
+        >>> _ = pt.characterize(adata := pt.testing.planted(), "profiles", key_added="means")
+        >>> list(pt.get_findings(adata))
+        ['means']
+    """
     lineage, found = Lineage(adata), _CurrentFindings()
     current_placement(lineage, key)
     entries = read_entry(adata, key).get(FINDINGS, {})

@@ -24,17 +24,18 @@ _FRACTIONS = (0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
 
 @dataclass(frozen=True, repr=False)
 class Benchmark:
-    """Median `seconds`, and `r2` and `lowest_r2` on all cells, over the seeds.
+    """The tables that `benchmark` returns.
 
-    `problem` says why a row has no figures.
+    Each row has the median `seconds` over the seeds, and the mean `r2` and the `lowest_r2` on all
+    cells. Where a row has no figures, `problem` says why.
     """
 
     methods: pd.DataFrame
-    """Each initializer with each optimizer."""
+    """This table has a row for each initializer with each optimizer."""
     coresets: pd.DataFrame
-    """Each coreset at each fraction, under the default optimizer."""
+    """This table has a row for each coreset at each fraction, under the default optimizer."""
     smallest: dict[str, float | None]
-    """Each coreset's least fraction from which on the mean R² is within 1% of the full fit's."""
+    """For each coreset, the mean R² is within 1% of the full fit's from this fraction upward."""
 
     def __repr__(self) -> str:
         lines = [
@@ -59,9 +60,23 @@ def benchmark(
     n_seeds: int = 3,
     max_seconds: float = 10.0,
 ) -> Benchmark:
-    """Time and score every installed initializer, optimizer and coreset. Nothing is stored.
+    """Time and score every installed initializer, optimizer and coreset on your own cells.
 
-    A fit that takes longer than `max_seconds` is stopped and reported as too slow.
+    Args:
+        adata: The cells, with an embedding.
+        n_archetypes: The number of archetypes to fit.
+        use_rep: The embedding in `obsm`. By default it is chosen as in `fit`.
+        n_dims: The number of leading dimensions to fit. By default it is chosen as in `fit`.
+        n_seeds: Each method is run with this many seeds.
+        max_seconds: A fit that takes longer is stopped, and reported as too slow.
+
+    Returns:
+        The tables of times and R². Nothing is stored.
+
+    Example:
+        >>> result = pt.benchmark(pt.testing.planted(), 3, n_seeds=1, max_seconds=0.05)
+        >>> list(result.methods)
+        ['optimizer', 'initializer', 'seconds', 'r2', 'lowest_r2', 'problem']
     """
     k, n_seeds = archetype_count(n_archetypes), whole_number("n_seeds", n_seeds, 1)
     _, cells = Space.choose(adata, use_rep, n_dims, k).cells_to_fit(adata)

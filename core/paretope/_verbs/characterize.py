@@ -30,7 +30,7 @@ def characterize(
     cancel: threading.Event | None = None,
     **parameters: Any,
 ) -> Findings:
-    """Run a characterizer on a fit, and store and return its findings.
+    """Say what the archetypes do, by running a characterizer on a fit.
 
     Args:
         adata: An AnnData with a fit. Some plugins also take archetypes × genes profiles.
@@ -38,10 +38,20 @@ def characterize(
         cells: Use only these cells: a mask, row numbers or names. A Series that is a mask is
             matched to the cells by its index.
         key: The fit's key or, for a plugin that takes one, that of a mapper's result.
-        key_added: The name to store the findings under; by default the plugin's.
-        random_state: Seeds every random choice.
-        cancel: Set it, from another thread, to stop.
+        key_added: The name to store the findings under. By default it is the plugin's.
+        random_state: This seeds every random choice.
+        cancel: Set this event from another thread to stop the call.
         **parameters: The plugin's parameters.
+
+    Returns:
+        The findings. They are also stored in `adata.uns[key]["findings"]`, and any values for each
+        cell become the columns `{key}_{key_added}_{name}` of `adata.obs`.
+
+    Example:
+        >>> adata = pt.testing.planted()
+        >>> markers = pt.characterize(adata, "profiles").top(5)["feature"]
+        >>> adata.var.loc[markers, "marker_of"].value_counts().sort_index().to_dict()
+        {0: 5, 1: 5, 2: 5}
     """
     plugin = create(Characterizer, characterizer, **parameters)
     if key_added is not None:

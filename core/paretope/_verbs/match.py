@@ -23,11 +23,22 @@ def match(
 ) -> pd.DataFrame:
     """Pair the archetypes of two fits, one to one, by the Hungarian method.
 
-    Fits of the same cells are compared by the `correlation` of their usages. For different cells
-    in one embedding, `by="position"` compares the `distance`. For different data sets, pass two
-    archetypes × genes tables, such as `characterize(adata).wide()`.
+    Args:
+        left: A fit. To compare different data sets, pass an archetypes × genes table, such as
+            `characterize(adata).wide()`.
+        right: Another fit, or another table.
+        by: Fits of the same cells are compared by `"usage"`. Fits of different cells in one
+            embedding are compared by `"position"`.
 
-    With unequal K, each archetype left over is listed with its nearest, and `paired` is False.
+    Returns:
+        A row for each pair, with the names `left` and `right` and their `correlation`, or for
+        positions their `distance`. Where the numbers of archetypes differ, each one left over is
+        listed with its nearest, and `paired` is False. Nothing is stored.
+
+    Example:
+        >>> adata = pt.testing.planted()
+        >>> pt.match(pt.get_fit(adata), pt.fit(adata, 2, key="two"))["paired"].sum().item()
+        2
     """
     if by not in ("usage", "position"):
         raise unknown("way to match", by, ["usage", "position"])

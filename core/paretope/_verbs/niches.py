@@ -31,18 +31,28 @@ def niches(
     key: str = "niches",
     **options: Any,
 ) -> Fit:
-    """Fit archetypes to what surrounds each cell in its section, and store them under `key`.
+    """Fit archetypes to what surrounds each cell in its section.
 
     Args:
         adata: Cells with positions in `obsm["spatial"]`.
-        n_archetypes: K. By default `select` chooses it.
+        n_archetypes: The number of niches. By default `select` chooses it.
         by: An `obs` column of cell types, or the key of a fit or a mapper's result. The fit's
-            `traits` then give each niche's composition. By default, mean expression in the
+            `traits` then give each niche's composition. By default, expression is averaged in the
             dimensions that `preprocess` kept.
-        n_neighbors: The size of a neighbourhood, which includes the cell.
-        section_key: As for `get_sections`. No neighbourhood crosses sections.
-        key: Where the results go.
+        n_neighbors: A neighbourhood has this many cells, including the cell itself.
+        section_key: The column of sections, as for `get_sections`. No neighbourhood crosses
+            sections.
+        key: The key that the results are stored under.
         **options: Further arguments of `fit`.
+
+    Returns:
+        The fit, which is stored under `key` as `fit` stores one. The neighbourhoods' means are
+        stored in `adata.obsm` too.
+
+    Example:
+        >>> tissue = pt.simulate.tissue(600, 50, 3)
+        >>> list(pt.niches(tissue, 3, by="region").traits)
+        ['region 1', 'region 2', 'region 3']
     """
     require_free(adata, key, "fit")
     n_neighbors = whole_number("n_neighbors", n_neighbors, 2, 1000)

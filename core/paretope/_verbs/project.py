@@ -45,18 +45,31 @@ def project(
     cancel: threading.Event | None = None,
     **parameters: Any,
 ) -> pd.DataFrame:
-    """Return the target's cells × archetypes, and store them in `target.obsm`.
+    """Place other cells or spots among the archetypes of a reference.
 
     Args:
         reference: An AnnData with a fit. Some mappers also take archetypes × genes profiles.
-        target: Other cells or spots, raw or normalised.
+        target: The cells or spots to place, raw or normalised.
         mapper: A plugin's name, or a configured instance.
         layer: Read this layer of the target instead of `X`.
-        key: The fit's key.
-        key_added: The name in `target.obsm`; by default `key`, an underscore and the mapper's.
-        random_state: Seeds every random choice.
-        cancel: Set it, from another thread, to stop.
+        key: The key of the reference's fit.
+        key_added: The name to store the result under. By default it is `key`, an underscore and the
+            mapper's name.
+        random_state: This seeds every random choice.
+        cancel: Set this event from another thread to stop the call.
         **parameters: The plugin's parameters.
+
+    Returns:
+        The target's cells × archetypes, as usages or scores. They are also stored in
+        `target.obsm[key_added]`, with their record in `target.uns[key_added]`. Any further values
+        for each cell become the columns `{key_added}_{name}` of `target.obs`.
+
+    Example:
+        >>> tissue = pt.simulate.tissue(200, 300, 3)
+        >>> pt.project(pt.testing.planted(), tissue, "simplex").shape
+        (200, 3)
+        >>> pt.get_keys(tissue)
+        {'archetypes_simplex': 'projection'}
     """
     plugin = create(Mapper, mapper, **parameters)
     if not isinstance(target, AnnData):

@@ -24,10 +24,24 @@ def reconstruct(
     cells: CellChoice | None = None,
     key: str = "archetypes",
 ) -> pd.DataFrame:
-    """Return cells × genes: each gene's expected share of a cell's counts. Nothing is stored.
+    """Return the expression that the fit expects in each cell, free of noise.
 
-    A network decodes the usages. A linear fit mixes programs regressed from them. Multiply by
-    `obs["paretope_depth"]` for expected counts.
+    A network decodes the usages. A linear fit mixes gene programs that are regressed from them.
+
+    Args:
+        adata: An AnnData with a fit.
+        genes: The names of the genes to return. By default all are returned.
+        cells: Use only these cells: a mask, row numbers or names.
+        key: The fit's key.
+
+    Returns:
+        Cells × genes, with each gene's expected share of a cell's counts. Multiply by
+        `obs["paretope_depth"]` for expected counts. Nothing is stored.
+
+    Example:
+        >>> shares = pt.reconstruct(pt.testing.planted(), cells=[0, 1])
+        >>> shares.sum(axis=1).round(3).to_dict()
+        {'cell0': 1.0, 'cell1': 1.0}
     """
     fit = current_fit(lineage := Lineage(adata), key)
     subject = fitted_subject(lineage, fit, fit.rows, Context.seeded())

@@ -15,9 +15,19 @@ from paretope.plugins import hooks
 def rename(
     adata: AnnData, names: Mapping[str, str] | Sequence[str], *, key: str = "archetypes"
 ) -> Any:
-    """Rename archetypes in everything stored about a fit or a mapper's result, and return that.
+    """Rename archetypes in everything that is stored about a fit or a mapper's result.
 
-    `names` maps some old names to new ones, or lists all new names in order.
+    Args:
+        adata: An AnnData with a fit or a mapper's result. It is changed in place.
+        names: A mapping from some old names to new ones, or all new names in order.
+        key: The key of the fit or the mapper's result.
+
+    Returns:
+        The `Fit` or `Placement`, with its new names.
+
+    Example:
+        >>> pt.rename(pt.testing.planted(), {"A2": "Secretory"}).names
+        ('A1', 'Secretory', 'A3')
     """
     lineage = Lineage(adata)
     old = current_placement(lineage, key).names

@@ -26,7 +26,19 @@ def get_values(
 ) -> pd.Series:
     """Return an `obs` column, an archetype's column of `obsm[key]`, or a gene's log expression.
 
-    The first that has this name is taken, unless `kind` says which.
+    Args:
+        adata: Any AnnData.
+        name: The name of a column, an archetype or a gene. They are looked for in that order.
+        key: The key of the fit or mapper's result that an archetype belongs to.
+        kind: Look only among the names of this kind.
+
+    Returns:
+        One value for each cell, indexed by the cells' names.
+
+    Example:
+        >>> adata = pt.testing.planted()
+        >>> pt.get_values(adata, "gene7").index.equals(adata.obs_names)
+        True
     """
     lineage = Lineage(adata)
     if name in adata.obs and kind in (None, "obs"):

@@ -15,24 +15,31 @@ from pydantic.json_schema import GenerateJsonSchema
 from paretope.errors import InputError, unknown
 
 CONTRACT = 1
+"""This is the version of the contract that this paretope runs."""
 
 ObsColumn = Annotated[str, Field(json_schema_extra={"refers_to": "obs"})]
+"""A parameter of this type names a column of `obs`."""
 ObsmKey = Annotated[str, Field(json_schema_extra={"refers_to": "obsm"})]
+"""A parameter of this type names a matrix in `obsm`."""
 ObspKey = Annotated[str, Field(json_schema_extra={"refers_to": "obsp"})]
+"""A parameter of this type names a graph in `obsp`."""
 Layer = Annotated[str, Field(json_schema_extra={"refers_to": "layers"})]
+"""A parameter of this type names a layer."""
 
 
 class Plugin(ABC):
     """A frozen dataclass whose annotated fields are its parameters."""
 
     kind: ClassVar[str]
+    """The base class of each kind sets this, such as to `"optimizer"`."""
     contract: ClassVar[int]
     """The version of the contract that the plugin was written for. Each plugin states it."""
     supports: ClassVar[tuple[str, ...]] = ()
-    """Capabilities; each kind lists those it knows."""
+    """These are the plugin's capabilities. Each kind lists those that it knows."""
     requires: ClassVar[Mapping[str, str]] = {}
-    """Modules that the plugin imports, each with the command that installs it."""
+    """These are the modules that the plugin imports, each with the command that installs it."""
     doi: ClassVar[str] = ""
+    """The report cites the paper with this DOI."""
 
     def __post_init__(self) -> None:
         for name, value in validate(type(self), vars(self)).items():

@@ -26,12 +26,22 @@ def seed_record(random_state: Seed) -> int | None:
 
 @dataclass(frozen=True)
 class Context:
-    """Randomness, progress, cancellation and notes for one run."""
+    """Randomness, progress, cancellation and notes for one run.
+
+    Example:
+        >>> context = pt.plugins.Context.seeded(0)
+        >>> context.map(lambda n, own: len(own.rng.random(n)), [1, 2, 3], "Drawing")
+        [1, 2, 3]
+    """
 
     rng: np.random.Generator
+    """A plugin draws every random number from this generator."""
     cancel: threading.Event | None = None
+    """The user sets this event to stop the run. A plugin looks at it through `check`."""
     notes: list[str] = field(default_factory=list)
+    """These are the notes so far."""
     quiet: bool = False
+    """A quiet context shows no progress and keeps no notes."""
 
     @classmethod
     def seeded(cls, random_state: Seed = 0, cancel: threading.Event | None = None) -> "Context":

@@ -22,8 +22,11 @@ class Network(NamedTuple):
     """A stored model's ways from counts to usages and back, with archetypes in the fit's order."""
 
     genes: "pd.Index"
+    """The counts have these genes as their columns."""
     encode: Callable[["sparse.csr_array"], Array]
+    """This turns cells × genes counts into cells × K usages."""
     decode: Callable[[Array], Array]
+    """This turns cells × K usages into each gene's expected share of each cell."""
 
 
 class Encoder(NamedTuple):
@@ -34,6 +37,7 @@ class Encoder(NamedTuple):
     depth: float | None
     """The total that each cell's counts were scaled to, if the embedder read counts."""
     place: Callable[[ExpressionBlock], Array]
+    """This turns a block of those genes into the cells' coordinates."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +127,9 @@ class Published:
     """Archetypes known only by their profiles. Plugins that support `profiles` may get these."""
 
     names: tuple[str, ...]
+    """These are the archetypes' names."""
     profiles: "pd.DataFrame"
-    """Archetypes × genes."""
+    """These are the scores, as archetypes × genes."""
 
 
 @dataclass(frozen=True)
@@ -134,15 +139,22 @@ class Projection(_Placed):
 
 @dataclass(frozen=True)
 class Findings:
-    """What a characterizer returns."""
+    """What a characterizer returns.
+
+    Example:
+        >>> table = pd.DataFrame({"archetype": "A1", "feature": ["Alb", "Glul"], "score": [1, 3]})
+        >>> pt.Findings(table).top(1)["feature"].tolist()
+        ['Glul']
+    """
 
     table: "pd.DataFrame"
-    """Tidy: `archetype`, `feature`, `score`, and with a test `p_value` and `p_adjusted`."""
+    """This has `archetype`, `feature` and `score`, and after a test `p_value` and `p_adjusted`."""
     details: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    """These are any further tables, by name."""
     notes: tuple[str, ...] = ()
-    """Filled by the core from `context.note`."""
+    """The core fills this from `context.note`."""
     record: Mapping[str, Any] = field(default_factory=dict)
-    """Filled by the core with the plugin, its parameters and its version."""
+    """The core fills this with the plugin, its parameters and its version."""
     per_cell: Mapping[str, Array] = field(default_factory=dict)
     """Named arrays with one value for each cell. Each becomes a column of `obs`."""
 
@@ -193,6 +205,7 @@ class Mapper(Plugin):
 
     kind = "mapper"
     returns: ClassVar[Literal["usages", "scores"]] = "scores"
+    """This is `"usages"` if each cell's values are shares that sum to one."""
 
     @abstractmethod
     def map(self, reference: Subject, target: Expression, context: Context) -> Array | Mapped:

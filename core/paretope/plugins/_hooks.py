@@ -30,11 +30,17 @@ class Offer:
     """A plugin that is known by name. `load` imports it and returns its class."""
 
     kind: str
+    """This is the plugin's kind, such as `"optimizer"`."""
     name: str
+    """Users ask for the plugin by this name."""
     provider: str
+    """This is the package that offers it, or `local` for a registered class."""
     version: str
+    """This is that package's version."""
     load: Callable[[], Any]
-    target: str = ""  # `module:class`, where known
+    """Calling this imports the plugin and returns its class."""
+    target: str = ""
+    """This is `module:class`, where that is known."""
 
     @property
     def full_name(self) -> str:
@@ -44,12 +50,16 @@ class Offer:
 
 @dataclass(eq=False)
 class Task:
-    """A piece of work in progress. `total` is None where the number of steps is unknown."""
+    """A piece of work in progress."""
 
     label: str
+    """This says what is being done."""
     total: int | None
+    """This is the number of steps, or None if it is unknown."""
     done: int = 0
+    """This many steps are done."""
     finished: bool = False
+    """This turns True when the work ends, even by an error."""
 
 
 class Hooks:

@@ -25,9 +25,28 @@ hooks.register(Source(lambda kind: [o for o in _registered.values() if o.kind ==
 
 
 def register(cls: type[Kind], name: str | None = None) -> type[Kind]:
-    """Offer a class for this process, under `name` or its own name in lower case.
+    """Offer a plugin in this process, without packaging it. Its provider is `local`.
 
-    Its provider is `local`. Registering a name again replaces the class, as a notebook needs.
+    Args:
+        cls: The plugin's class.
+        name: The name to ask for it by, which by default is the class's name in lower case.
+            Registering a name again replaces the class, as a notebook needs.
+
+    Returns:
+        The class, so that this also serves as a decorator.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> @pt.plugins.register
+        ... @dataclass(frozen=True)
+        ... class First(pt.plugins.Initializer):
+        ...     contract = 1
+        ...
+        ...     def initialize(self, cells, n_archetypes, context):
+        ...         return np.arange(n_archetypes)
+        >>> pt.plugins.find("initializer", "first").full_name
+        'local:first'
+        >>> pt.plugins.unregister(First)
     """
     if getattr(cls, "kind", None) not in GROUPS:
         raise PluginError(f"{cls!r} must subclass one of the kinds in paretope.plugins.")
@@ -38,13 +57,34 @@ def register(cls: type[Kind], name: str | None = None) -> type[Kind]:
 
 
 def unregister(cls: type[Plugin]) -> None:
-    """Withdraw a class given to `register`."""
+    """Withdraw a class that was given to `register`, under all of its names.
+
+    Args:
+        cls: The plugin's class.
+
+    Example:
+        >>> uniform = pt.plugins.load_offer(pt.plugins.find("coreset", "uniform"))
+        >>> pt.plugins.unregister(pt.plugins.register(uniform, "mine"))
+        >>> "mine" in pt.plugins.names("coreset")
+        False
+    """
     for key in [key for key, offer in _registered.items() if offer.load() is cls]:
         del _registered[key]
 
 
 def offers(kind: str | None = None) -> list[Offer]:
-    """List the plugins of one kind, or of all, importing none."""
+    """List the installed and registered plugins, without importing any.
+
+    Args:
+        kind: List only this kind, such as `"optimizer"`.
+
+    Returns:
+        An `Offer` for each plugin. Those of one kind are sorted by name.
+
+    Example:
+        >>> "paretope:simplex" in [offer.full_name for offer in pt.plugins.offers("mapper")]
+        True
+    """
     if kind is None:
         return [offer for each in GROUPS for offer in offers(each)]
     if kind not in GROUPS:
@@ -54,23 +94,55 @@ def offers(kind: str | None = None) -> list[Offer]:
 
 
 def names(kind: str) -> list[str]:
-    """List the names to ask for one kind's plugins by, with the provider where two share one."""
+    """List the names by which to ask for the plugins of one kind.
+
+    Args:
+        kind: The kind, such as `"optimizer"`.
+
+    Returns:
+        The sorted names. Where two packages share a name, each has its provider in front.
+
+    Example:
+        >>> "simplex" in pt.plugins.names("mapper")
+        True
+    """
     known = offers(kind)
     plain = [offer.name for offer in known]
     return [offer.name if plain.count(offer.name) == 1 else offer.full_name for offer in known]
 
 
 def shortest(kind: str, name: str) -> str:
-    """Return a plugin's name as `names` lists it: without its provider, if that is unambiguous."""
+    """Return a plugin's name as `names` lists it.
+
+    Args:
+        kind: The plugin's kind.
+        name: Its name, with or without its provider.
+
+    Returns:
+        The name without its provider, unless another package offers the same name.
+
+    Example:
+        >>> pt.plugins.shortest("mapper", "paretope:simplex")
+        'simplex'
+    """
     offer = find(kind, name)
     return offer.name if offer.name in names(kind) else offer.full_name
 
 
 def available(kind: str | None = None, *, check: bool = False) -> "pd.DataFrame":
-    """Return each plugin's kind, name, provider and status.
+    """List the plugins, and say whether each can run.
 
-    The status is `ok`, the reason that the plugin cannot run, or `unchecked` for one that has
-    not been imported yet. `check=True` imports them all.
+    Args:
+        kind: List only this kind, such as `"optimizer"`.
+        check: Import every plugin, so that each one's status is known.
+
+    Returns:
+        Each plugin's `kind`, `name`, `provider` and `status`. The status is `ok`, the reason that
+        the plugin cannot run, or `unchecked` for one that has not been imported yet.
+
+    Example:
+        >>> pt.plugins.available("mapper", check=True).set_index("name").loc["simplex", "status"]
+        'ok'
     """
     import pandas as pd
 
@@ -83,7 +155,19 @@ def available(kind: str | None = None, *, check: bool = False) -> "pd.DataFrame"
 
 
 def find(kind: str, name: str) -> Offer:
-    """Return the one plugin called `name` or `provider:name`."""
+    """Look a plugin up, without importing it.
+
+    Args:
+        kind: The plugin's kind.
+        name: Its name, or `provider:name`.
+
+    Returns:
+        Its `Offer`. An unknown or ambiguous name raises an `InputError` that lists the choices.
+
+    Example:
+        >>> pt.plugins.find("mapper", "simplex").provider
+        'paretope'
+    """
     known = offers(kind)
     matches = [offer for offer in known if name in (offer.name, offer.full_name)]
     if not matches:
@@ -95,7 +179,18 @@ def find(kind: str, name: str) -> Offer:
 
 
 def load_offer(offer: Offer) -> type[Plugin]:
-    """Import a plugin's class, or raise a `PluginError` that says why it cannot run."""
+    """Import a plugin's class, or raise a `PluginError` that says why it cannot run.
+
+    Args:
+        offer: What `find` or `offers` returned.
+
+    Returns:
+        The class.
+
+    Example:
+        >>> pt.plugins.load_offer(pt.plugins.find("mapper", "simplex")).returns
+        'usages'
+    """
     outcome = _outcome(offer)
     if isinstance(outcome, PluginError):
         raise outcome
@@ -103,7 +198,20 @@ def load_offer(offer: Offer) -> type[Plugin]:
 
 
 def create(kind: type[Kind], plugin: "str | Kind", /, **parameters: Any) -> Kind:
-    """Return a configured plugin, given its name or an instance whose parameters to change."""
+    """Configure a plugin.
+
+    Args:
+        kind: The base class of its kind, such as `Optimizer`.
+        plugin: Its name, or an instance whose parameters are to be changed in a copy.
+        **parameters: Its parameters. A wrong one raises an `InputError`.
+
+    Returns:
+        An instance, which every verb takes in place of a name.
+
+    Example:
+        >>> pt.plugins.create(pt.plugins.Coreset, "uniform", size=500).size
+        500
+    """
     if isinstance(plugin, str):
         cls: Any = load_offer(find(kind.kind, plugin))
         return cls(**validate(cls, parameters))

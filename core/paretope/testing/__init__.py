@@ -1,11 +1,4 @@
-"""The conformance kit: checks that any plugin of the six kinds should pass.
-
-```python
-@parametrize_with_checks([MyOptimizer()])
-def test_conformance(plugin, check):
-    check(plugin)
-```
-"""
+"""The conformance kit, with the checks that a plugin of any kind should pass."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -21,9 +14,19 @@ __all__ = ["check_plugin", "checks_for", "example", "parametrize_with_checks", "
 
 
 def check_plugin(plugin: Plugin | type[Plugin]) -> pd.DataFrame:
-    """Run every check, and return its name, `passed`, `failed` or `skipped`, and the reason.
+    """Run every check that applies to a plugin.
 
-    A class is configured with its `example_parameters`.
+    Args:
+        plugin: A configured plugin, or a class, which gets its `example_parameters`.
+
+    Returns:
+        A row for each `check`, with its `outcome` and the `reason` for it. The outcome is `passed`,
+        `failed` or `skipped`.
+
+    Example:
+        >>> plugin = pt.plugins.create(pt.plugins.Initializer, "uniform")
+        >>> pt.testing.check_plugin(plugin).set_index("check").loc["deterministic", "outcome"]
+        'passed'
     """
     plugin = example(plugin) if isinstance(plugin, type) else plugin
     rows = []
@@ -40,7 +43,20 @@ def check_plugin(plugin: Plugin | type[Plugin]) -> pd.DataFrame:
 
 
 def parametrize_with_checks(plugins: Iterable[Plugin | type[Plugin]]) -> Any:
-    """Return a pytest mark that gives a test each `plugin` with each `check` for it."""
+    """Make a pytest test run once for each plugin and each check that applies to it.
+
+    Args:
+        plugins: Configured plugins, or classes, which get their `example_parameters`.
+
+    Returns:
+        A mark for a test that takes the arguments `plugin` and `check`.
+
+    Example:
+        >>> plugin = pt.plugins.create(pt.plugins.Initializer, "uniform")
+        >>> @pt.testing.parametrize_with_checks([plugin])
+        ... def test_conformance(plugin, check):
+        ...     check(plugin)
+    """
     import pytest
 
     instances = [example(plugin) if isinstance(plugin, type) else plugin for plugin in plugins]

@@ -29,10 +29,15 @@ METHODS = {
 def planted() -> AnnData:
     """Return the checks' cells: 600 × 300 counts from three archetypes, preprocessed and fitted.
 
-    `var["marker_of"]` gives each marker gene's true archetype. `obs` has that archetype's usage
-    as `program0` to `program2`, with `donor` and `condition`; treated donors lean to program 0.
-    `uns["gene_sets"]` is a network with one set of markers for each program. In `obsm["spatial"]`,
-    cells with similar usages lie together.
+    Returns:
+        A new copy. `var["marker_of"]` gives each marker gene's true archetype. `obs` has that
+        archetype's usage as `program0` to `program2`, with `donor` and `condition`; treated donors
+        lean to program 0. `uns["gene_sets"]` is a network with one set of markers for each program.
+        In `obsm["spatial"]`, cells with similar usages lie together.
+
+    Example:
+        >>> pt.get_fit(pt.testing.planted()).names
+        ('A1', 'A2', 'A3')
     """
     return _planted().copy()
 
@@ -61,7 +66,19 @@ def _planted() -> AnnData:
 
 
 def example(cls: type[Plugin]) -> Plugin:
-    """Return `cls` configured for the planted data."""
+    """Configure a plugin for the planted data.
+
+    Args:
+        cls: The plugin's class.
+
+    Returns:
+        An instance with the class's `example_parameters`.
+
+    Example:
+        >>> ulm = pt.plugins.load_offer(pt.plugins.find("characterizer", "ulm"))
+        >>> list(pt.testing.example(ulm).net)
+        ['source', 'target']
+    """
     return cls(**cls.example_parameters(planted()))
 
 

@@ -25,7 +25,19 @@ from paretope.toolkit.pca import project_genes
 
 
 def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
-    """List the checks that apply to a plugin, by its kind and what it supports."""
+    """List the checks that apply to a plugin, by its kind and what it supports.
+
+    Args:
+        plugin: A configured plugin.
+
+    Returns:
+        Functions that take the plugin, and raise an error with the reason if it fails.
+
+    Example:
+        >>> plugin = pt.plugins.create(pt.plugins.Initializer, "uniform")
+        >>> [check.__name__ for check in pt.testing.checks_for(plugin)]
+        ['valid_output', 'deterministic', ...]
+    """
     checks: list[Callable[[Any], None]] = [
         valid_output,
         deterministic,

@@ -10,19 +10,34 @@ from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, Published, Subject
 
+__all__ = ["MinCounts", "match_genes", "spellings"]
+
 MIN_SHARED = 3
 MinCounts = Annotated[
     int,
     Field(
         ge=1,
-        description="A cell with fewer counts (or else detected genes) among those "
-        "shared gets NaN.",
+        description="A cell with fewer counts than this in the shared genes gets NaN. Where "
+        "the counts are gone, detected genes are counted.",
     ),
 ]
+"""This is the type of a mapper's parameter for the fewest counts that a cell needs."""
 
 
 def spellings(subject: Subject | Published, genes: pd.Index) -> list[pd.Index]:
-    """Return the ways to name some of a subject's genes: as given, and by symbol if it has any."""
+    """List the ways to name some of a subject's genes, for `match_genes`.
+
+    Args:
+        subject: What a characterizer or mapper was given.
+        genes: Some of its genes.
+
+    Returns:
+        The genes as they were given, and then their symbols if the subject has any.
+
+    Example:
+        >>> [list(names) for names in spellings(subject, pd.Index(["gene7"]))]
+        [['gene7']]
+    """
     if isinstance(subject, Published) or subject.expression.symbols is None:
         return [genes]
     return [genes, subject.expression.symbols[subject.expression.genes.get_indexer(genes)]]
@@ -35,10 +50,22 @@ def match_genes(
     context: Context,
     at_least: int = MIN_SHARED,
 ) -> Array:
-    """Return, for each of their genes, the position of the same gene among ours, or -1.
+    """Find another data set's genes among ours, ignoring case where that is unambiguous.
 
-    Each side lists its spellings, and the pair that matches most genes is used. Case is ignored
-    where that is unambiguous. The overlap is noted; `what` names their side.
+    Args:
+        ours: Our genes in each way of naming them, such as by identifier and by symbol.
+        theirs: Their genes in each way. The pair of ways that matches most genes is used.
+        what: The words for their side in messages.
+        context: The size of the overlap is noted here.
+        at_least: Fewer shared genes than this raise an `InputError`.
+
+    Returns:
+        For each of their genes, the position of the same gene among ours, or -1.
+
+    Example:
+        >>> ours, theirs = pd.Index(["Alb", "Glul"]), pd.Index(["GLUL", "CD4"])
+        >>> match_genes([ours], [theirs], "the panel", context, at_least=1)
+        array([ 1, -1])
     """
     options = [_match(mine, other) for mine in ours for other in theirs]
     places, n_folded = max(options, key=lambda option: np.count_nonzero(option[0] >= 0))

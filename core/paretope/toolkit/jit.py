@@ -1,4 +1,13 @@
-"""The decorator for cached numba kernels."""
+"""The decorators for cached numba kernels.
+
+They decorate functions in a module's file, beside which numba keeps the compiled code.
+
+Example:
+    >>> import pathlib, runpy
+    >>> _ = pathlib.Path("mine.py").write_text("def double(values): return 2 * values")
+    >>> kernel(runpy.run_path("mine.py", run_name="__main__")["double"])(np.arange(3))
+    array([0, 2, 4])
+"""
 
 import atexit
 import hashlib
@@ -10,6 +19,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+
+__all__ = ["inner_kernel", "kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,7 +42,7 @@ def kernel(function: Function) -> Function:
 
 
 def inner_kernel(function: Function) -> Function:
-    """Compile a helper that only other kernels call, and that allocates nothing."""
+    """Compile a `function` that only other kernels call, and that allocates nothing."""
     # Without reference counts, threads that share an array do not contend for its counter.
     return _compile(function, _nrt=False, no_cpython_wrapper=True)
 

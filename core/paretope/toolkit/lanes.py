@@ -3,6 +3,11 @@
 With K near 6, loops over archetypes are too short for the compiler to vectorise. Kernels
 therefore hold one archetype a lane. LLVM maps the lanes to whatever the processor has, and the
 order of every sum stays as written.
+
+Example:
+    >>> import numba
+    >>> numba.njit(lambda matrix: total(load(matrix, 0, 0) * 2.0))(padded(np.ones((1, 3))))
+    6.0
 """
 
 import operator
@@ -17,6 +22,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from paretope._types import Array
 
+__all__ = ["WIDTH", "below", "load", "padded", "repeat", "store", "total", "where"]
+
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FLAGS = ir.VectorType(ir.IntType(1), WIDTH)
@@ -24,7 +31,7 @@ _BITS = ir.IntType(WIDTH)
 
 
 def padded(matrix: Array) -> Array:
-    """Return a *lane matrix*: a float64 copy whose rows are padded with zeros to whole lanes."""
+    """Return a *lane matrix*: a float64 copy of `matrix`, padded with zeros to whole lanes."""
     out = np.zeros((len(matrix), -(-matrix.shape[1] // WIDTH) * WIDTH))
     out[:, : matrix.shape[1]] = matrix
     return out
@@ -64,7 +71,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    """Set `matrix[row, column : column + WIDTH]`."""
+    """Set `matrix[row, column : column + WIDTH]` to the lanes of `value`."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, matrix, arguments), align=8)
@@ -91,7 +98,7 @@ def below(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def where(_: Any, bits: Any, chosen: Any, otherwise: Any) -> Any:
-    """Return `chosen` in the lanes whose bit is set, and `otherwise` in the rest."""
+    """Return `chosen` in the lanes that are set in `bits`, and `otherwise` in the rest."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         flags = builder.bitcast(builder.trunc(arguments[0], _BITS), _FLAGS)
@@ -102,7 +109,7 @@ def where(_: Any, bits: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
-    """Return the sum of the lanes."""
+    """Return the sum of the lanes of `value`."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         terms = [builder.extract_element(arguments[0], ir.IntType(32)(i)) for i in range(WIDTH)]

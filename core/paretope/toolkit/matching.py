@@ -9,14 +9,38 @@ import pandas as pd
 from paretope._types import Array
 from paretope.toolkit.usage import solve_usage
 
+__all__ = ["archetype_names", "correlations", "pair_up"]
+
 
 def archetype_names(k: int) -> tuple[str, ...]:
-    """Return the default names."""
+    """Name archetypes as a new fit does.
+
+    Args:
+        k: The number of archetypes.
+
+    Returns:
+        The names, in order.
+
+    Example:
+        >>> archetype_names(3)
+        ('A1', 'A2', 'A3')
+    """
     return tuple(f"A{number}" for number in range(1, k + 1))
 
 
 def pair_up(costs: Array) -> Array:
-    """Return each row's column in the cheapest one-to-one pairing, or -1 where none is left."""
+    """Find the cheapest one-to-one pairing of rows with columns.
+
+    Args:
+        costs: The cost of pairing each row with each column.
+
+    Returns:
+        Each row's column, or -1 where none is left.
+
+    Example:
+        >>> pair_up(np.array([[5, 1], [1, 5], [9, 9]]))
+        array([ 1,  0, -1])
+    """
     from scipy.optimize import linear_sum_assignment
 
     partners = np.full(len(costs), -1)
@@ -26,7 +50,19 @@ def pair_up(costs: Array) -> Array:
 
 
 def correlations(left: Array, right: Array) -> Array:
-    """Return the correlation of each column of `left` with each of `right`; 0 for a constant."""
+    """Correlate each column of one matrix with each column of another.
+
+    Args:
+        left: A matrix with a row for each observation.
+        right: A matrix of the same observations.
+
+    Returns:
+        Left columns × right columns. A constant column gets 0.
+
+    Example:
+        >>> correlations(np.array([[1], [2], [3]]), np.array([[3, 7], [2, 7], [1, 7]])).round(2)
+        array([[-1.,  0.]])
+    """
     left, right = left - left.mean(axis=0), right - right.mean(axis=0)
     lengths = np.outer(np.linalg.norm(left, axis=0), np.linalg.norm(right, axis=0))
     return left.T @ right / np.where(lengths > 0, lengths, np.inf)

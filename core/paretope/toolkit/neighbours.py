@@ -9,6 +9,8 @@ from scipy import sparse
 from paretope._types import Array
 from paretope.toolkit.threads import N_THREADS
 
+__all__ = ["neighbourhood_means"]
+
 _N_NEIGHBOURS = 12
 _MAX_MEASURED, _MAX_SEARCHED = 2000, 100_000  # cells whose neighbours give the spacing
 _CELLS_AT_ONCE = 50_000
@@ -26,7 +28,22 @@ def spacing(points: Array) -> float:
 
 
 def neighbourhood_means(points: Array, members: Array, values: Any, n: int) -> Array:
-    """Return, for each of `points`, the mean of `values` over the `n` nearest `members`."""
+    """Average values over each point's nearest neighbours.
+
+    Args:
+        points: The coordinates of the points that get a mean.
+        members: The coordinates of the cells that have values.
+        values: A dense or sparse matrix with a row for each member.
+        n: This many members are averaged.
+
+    Returns:
+        A row of means for each point.
+
+    Example:
+        >>> members = np.array([[0.0], [1.0], [9.0]])
+        >>> neighbourhood_means(members, members, 10 * members, 2).ravel().tolist()
+        [5.0, 5.0, 50.0]
+    """
     tree, n, parts = _tree(members), min(n, len(members)), []
     for part in np.array_split(points, len(points) // _CELLS_AT_ONCE + 1):
         nearest = tree.query(part, range(1, n + 1), workers=N_THREADS)[1]

@@ -14,15 +14,27 @@ from paretope.toolkit.lanes import WIDTH, load, padded, repeat, store
 from paretope.toolkit.threads import parallel_map
 from paretope.toolkit.usage_kernels import lane_matrix
 
+__all__ = [
+    "Components",
+    "covariance",
+    "gene_components",
+    "leading_components",
+    "least_squares",
+    "project_genes",
+    "times",
+]
+
 _MAX_SPARSE_DENSITY = 0.25  # denser blocks multiply faster through BLAS
 _GENES_A_TASK = 64
 
 
 class Components(NamedTuple):
-    """Eigenvalues in falling order, and genes × components."""
+    """The leading components of a covariance matrix."""
 
     variances: Array
+    """These are the eigenvalues, in falling order."""
     loadings: Array
+    """These are the eigenvectors, as genes × components."""
 
 
 def gene_scales(expression: Expression, genes: Array) -> Array:
@@ -31,7 +43,19 @@ def gene_scales(expression: Expression, genes: Array) -> Array:
 
 
 def covariance(expression: Expression, genes: Array) -> Array:
-    """Return the covariance of the scaled log values of `genes`, given as column numbers."""
+    """Compute the covariance of some genes' log values, in one pass. Traits are standardised.
+
+    Args:
+        expression: The cells' expression.
+        genes: The genes' column numbers.
+
+    Returns:
+        A genes × genes matrix.
+
+    Example:
+        >>> covariance(subject.expression, np.arange(4)).shape
+        (4, 4)
+    """
     products = expression.of_genes(genes).sum(lambda block: block.log, add=add_products)
     scale = gene_scales(expression, genes) * np.sqrt(max(expression.n_cells - 1, 1))
     _finish(products, expression.moments.mean[genes] * np.sqrt(expression.n_cells), 1 / scale)
@@ -63,7 +87,20 @@ def mirror(products: Array) -> None:
 
 
 def leading_components(matrix: Array, n: int, tolerance: float = 1e-9) -> Components:
-    """Return the `n` largest eigenvalues of a covariance matrix, with their eigenvectors."""
+    """Find the largest eigenvalues of a covariance matrix, with their eigenvectors.
+
+    Args:
+        matrix: The symmetric matrix.
+        n: The number of components.
+        tolerance: The relative accuracy of the iteration that large matrices take.
+
+    Returns:
+        The components. Each eigenvector's largest entry is positive.
+
+    Example:
+        >>> leading_components(np.diag([1.0, 4.0, 2.0]), 2).variances
+        array([4., 2.])
+    """
     size = len(matrix)
     if size < max(10 * n, 200):
         variances, loadings = linalg.eigh(matrix, subset_by_index=(size - n, size - 1))
@@ -77,7 +114,20 @@ def leading_components(matrix: Array, n: int, tolerance: float = 1e-9) -> Compon
 
 
 def gene_components(expression: Expression, genes: Array, n: int) -> Components:
-    """Return a PCA of `genes`, with loadings on the log values of all genes; the others' are 0."""
+    """Compute a PCA of some genes' log values.
+
+    Args:
+        expression: The cells' expression.
+        genes: The genes' column numbers.
+        n: The number of components.
+
+    Returns:
+        The components, with loadings for all genes. Those of the other genes are 0.
+
+    Example:
+        >>> gene_components(subject.expression, np.arange(50), 2).loadings.shape
+        (300, 2)
+    """
     variances, scaled = leading_components(covariance(expression, genes), n)
     loadings = np.zeros((len(expression.genes), n))
     loadings[genes] = scaled / gene_scales(expression, genes)[:, None]
@@ -85,7 +135,20 @@ def gene_components(expression: Expression, genes: Array, n: int) -> Components:
 
 
 def project_genes(expression: Expression, loadings: Array, mean: Array | None = None) -> Array:
-    """Return the log values, less their `mean`, times genes × components `loadings`, as float32."""
+    """Multiply the cells' centred log values by loadings.
+
+    Args:
+        expression: The cells' expression.
+        loadings: Genes × components, for all genes.
+        mean: The value to subtract from each gene. By default it is the gene's mean.
+
+    Returns:
+        The coordinates, as cells × components in float32.
+
+    Example:
+        >>> project_genes(subject.expression, np.eye(300, 2)).shape
+        (600, 2)
+    """
     used = np.flatnonzero(loadings.any(axis=1)) if loadings.any() else np.arange(1)
     loadings = np.ascontiguousarray(loadings[used])
     offset = (expression.moments.mean if mean is None else mean)[used] @ loadings
@@ -95,12 +158,38 @@ def project_genes(expression: Expression, loadings: Array, mean: Array | None = 
 
 
 def times(block: sparse.csr_array, dense: Array) -> Array:
-    """Return `block @ dense`, several times faster than scipy does."""
+    """Multiply a sparse block by a dense matrix, several times faster than scipy does.
+
+    Args:
+        block: Cells × genes, such as a block's `log`.
+        dense: Genes × a few columns.
+
+    Returns:
+        The dense product.
+
+    Example:
+        >>> from scipy.sparse import csr_array
+        >>> times(csr_array([[1.0, 0.0, 2.0]]), np.ones((3, 2)))
+        array([[3., 3.]])
+    """
     return _times(block.data, block.indices, block.indptr, padded(dense))[:, : dense.shape[1]]
 
 
 def least_squares(predictors: Cells, targets: Array) -> Array:
-    """Return the slopes of cells × T `targets` on the centred `predictors`, block by block."""
+    """Regress values on the cells' centred coordinates, block by block.
+
+    Args:
+        predictors: The cells.
+        targets: The values to explain, as cells × T.
+
+    Returns:
+        The slopes, as dimensions × T.
+
+    Example:
+        >>> x = np.arange(5.0)[:, None]
+        >>> least_squares(pt.plugins.Cells(x), 3 * x + 1).round(2)
+        array([[3.]])
+    """
     mean = predictors.mean
     cross = predictors.sum(lambda block, own: (block.values - mean).T @ own, targets)
     return np.linalg.lstsq(predictors.covariance, cross / len(predictors), rcond=1e-12)[0]

@@ -21,14 +21,42 @@ from paretope.plugins import (
     create,
 )
 
+__all__ = [
+    "LengthScale",
+    "gene_table",
+    "kernel_weights",
+    "profile_table",
+    "regressed_programs",
+    "specificity",
+    "squared_distances",
+    "tidy",
+]
+
 LengthScale = Annotated[
     float | None,
-    Field(gt=0, description="The kernel's width; by default half the archetypes' median radius."),
+    Field(
+        gt=0,
+        description="Cells are weighted by a Gaussian kernel of this width. By default it is "
+        "half the archetypes' median distance from the mean cell.",
+    ),
 ]
+"""This is the type of a plugin's parameter for the width of `kernel_weights`."""
 
 
 def squared_distances(cells: Cells, positions: Array) -> Array:
-    """Return cells × K squared distances."""
+    """Measure how far each cell is from each archetype.
+
+    Args:
+        cells: The cells.
+        positions: The archetypes, as K × D.
+
+    Returns:
+        The squared distances, as cells × K.
+
+    Example:
+        >>> squared_distances(pt.plugins.Cells(np.array([[3.0, 4.0]])), np.zeros((1, 2)))
+        array([[25.]])
+    """
     return cells.stack(partial(_squared_distances, positions))
 
 
@@ -37,9 +65,20 @@ def _squared_distances(positions: Array, block: Block) -> Array:
 
 
 def kernel_weights(cells: Cells, positions: Array, length_scale: float | None = None) -> Array:
-    """Return cells × K Gaussian weights; each archetype's sum to one.
+    """Weigh the cells by their closeness to each archetype, with a Gaussian kernel.
 
-    The default length scale is half the median distance of the archetypes from the cells' mean.
+    Args:
+        cells: The cells.
+        positions: The archetypes, as K × D.
+        length_scale: The kernel's width. By default it is half the median distance of the
+            archetypes from the cells' mean.
+
+    Returns:
+        The weights, as cells × K. Each archetype's sum to one.
+
+    Example:
+        >>> kernel_weights(subject.cells, subject.positions).sum(axis=0).round(3)
+        array([1., 1., 1.])
     """
     if length_scale is None:
         length_scale = float(np.median(np.linalg.norm(positions - cells.mean, axis=1))) / 2
@@ -53,9 +92,18 @@ def kernel_weights(cells: Cells, positions: Array, length_scale: float | None = 
 
 
 def profile_table(subject: Subject | Published, context: Context) -> pd.DataFrame:
-    """Return archetypes × genes scores: the published ones, or those of the `profiles` plugin.
+    """Return the published profiles, or a fit's profiles, which are reused if they are stored.
 
-    Genes with no score, such as constant ones, are left out.
+    Args:
+        subject: What a characterizer or mapper was given.
+        context: The plugin's context.
+
+    Returns:
+        Archetypes × genes scores. Genes with no score, such as constant ones, are left out.
+
+    Example:
+        >>> list(profile_table(subject, context).index)
+        ['A1', 'A2', 'A3']
     """
     if isinstance(subject, Published):
         table = subject.profiles
@@ -65,7 +113,19 @@ def profile_table(subject: Subject | Published, context: Context) -> pd.DataFram
 
 
 def regressed_programs(expression: Expression, usage: Array) -> Array:
-    """Return K × genes programs: each gene's share of a cell, regressed on the usages."""
+    """Estimate gene programs by regressing each gene's share of a cell on the usages.
+
+    Args:
+        expression: Counts or log values.
+        usage: The same cells' usages, as cells × K.
+
+    Returns:
+        The programs, as K × genes. Each sums to one.
+
+    Example:
+        >>> regressed_programs(subject.expression, subject.usage).sum(axis=1).round(3)
+        array([1., 1., 1.])
+    """
     if expression.values not in ("counts", "log"):
         raise InputError(
             "Gene programs need counts or log values, and the matrix holds "
@@ -81,7 +141,18 @@ def regressed_programs(expression: Expression, usage: Array) -> Array:
 
 
 def specificity(scores: Array) -> Array:
-    """Return by how much each of K × genes scores exceeds the best other archetype's."""
+    """Compare each archetype's score for a gene with the best of the other archetypes.
+
+    Args:
+        scores: The scores, as K × genes.
+
+    Returns:
+        By how much each score exceeds that best one. A single archetype gets NaN.
+
+    Example:
+        >>> specificity(np.array([[5.0], [3.0], [0.0]])).ravel()
+        array([ 2., -2., -5.])
+    """
     if len(scores) == 1:
         return np.full_like(scores, np.nan)
     second, first = np.sort(scores, axis=0)[-2:]
@@ -89,7 +160,20 @@ def specificity(scores: Array) -> Array:
 
 
 def tidy(names: tuple[str, ...], features: pd.Index, **columns: Array) -> pd.DataFrame:
-    """Return a findings table from K × features arrays, or arrays with one value a feature."""
+    """Build the table of `Findings` from arrays.
+
+    Args:
+        names: The archetypes' names.
+        features: The features' names.
+        **columns: Arrays of K × features, or with one value for each feature.
+
+    Returns:
+        A row for each `archetype` and `feature`, with those columns.
+
+    Example:
+        >>> tidy(("A1", "A2"), pd.Index(["Alb"]), score=np.array([[2], [0]])).to_numpy().tolist()
+        [['A1', 'Alb', 2], ['A2', 'Alb', 0]]
+    """
     shape = len(names), len(features)
     return pd.DataFrame(
         {
@@ -101,7 +185,19 @@ def tidy(names: tuple[str, ...], features: pd.Index, **columns: Array) -> pd.Dat
 
 
 def gene_table(subject: Subject, **columns: Array) -> pd.DataFrame:
-    """Return `tidy` for the subject's genes, with a `symbol` column where they have symbols."""
+    """Build the table of `Findings` for all of a subject's genes.
+
+    Args:
+        subject: What the characterizer was given.
+        **columns: Arrays of K × genes, or with one value for each gene.
+
+    Returns:
+        The table as `tidy` builds it, with a `symbol` column if the genes have symbols.
+
+    Example:
+        >>> list(gene_table(subject, score=np.zeros((3, 300))))
+        ['archetype', 'feature', 'score']
+    """
     expression = subject.expression
     if expression.symbols is not None:
         columns["symbol"] = expression.symbols.to_numpy()

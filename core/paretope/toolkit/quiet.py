@@ -5,10 +5,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+__all__ = ["quietly"]
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hide warnings and progress messages that a user of paretope cannot act on."""
+    """Hide warnings and progress messages that a user of paretope cannot act on.
+
+    Example:
+        >>> with quietly():
+        ...     print(np.log(0))
+        -inf
+    """
     before = logging.root.manager.disable
     logging.disable(max(before, logging.INFO))
     try:

@@ -10,9 +10,24 @@ import pandas as pd
 from paretope.errors import InputError
 from paretope.toolkit.text import Delimited
 
+__all__ = ["named_columns", "read_resource"]
+
 
 def read_resource(path: Path) -> pd.DataFrame:
-    """Return a delimited file or a workbook as text, from the header on."""
+    """Read a delimited file or a workbook, skipping any title above its header.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The table, with every value as text.
+
+    Example:
+        >>> from pathlib import Path
+        >>> pd.DataFrame({"source": "Wnt", "target": ["Axin2", "Lgr5"]}).to_csv("sets.csv")
+        >>> read_resource(Path("sets.csv"))["target"].tolist()
+        ['Axin2', 'Lgr5']
+    """
     rows = [row for _, row in Delimited.read(path).rows()]
     width = statistics.mode(sum(map(bool, row)) for row in reversed(rows))
     # A title has fewer fields than the rows. So has R's header, which leaves the row names bare.
@@ -27,7 +42,21 @@ def read_resource(path: Path) -> pd.DataFrame:
 def named_columns(
     table: pd.DataFrame, aliases: Mapping[str, tuple[str, ...]], what: str
 ) -> pd.DataFrame:
-    """Return the columns with these names or aliases as stripped text, without incomplete rows."""
+    """Take columns from a user's table, whichever of their usual names they have.
+
+    Args:
+        table: The user's table.
+        aliases: For each column that is needed, its other names in lower case.
+        what: The words for the table in the error about a missing column.
+
+    Returns:
+        Those columns as stripped text, without incomplete rows.
+
+    Example:
+        >>> table = pd.DataFrame({"Gene": [" Alb ", None]})
+        >>> named_columns(table, {"target": ("gene",)}, "The table").to_dict("list")
+        {'target': ['Alb']}
+    """
     present = {str(name).strip().lower(): name for name in table.columns}
     chosen, complete = {}, np.ones(len(table), bool)
     for name, others in aliases.items():

@@ -15,18 +15,24 @@ from paretope.toolkit.jit import kernel
 from paretope.toolkit.matching import correlations
 from paretope.toolkit.stats import t_of_correlation, t_p_value, welch_of_samples
 
+__all__ = ["ASK", "Columns", "SampleKey", "is_numeric", "sample_codes", "testable_columns"]
+
 ASK = "auto"
+"""As a `sample_key`, this asks for an error where a column seems to hold samples."""
 Columns = Annotated[
     tuple[ObsColumn, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
 ]
+"""This is the type of a parameter that names one column of `obs`, or several."""
 SampleKey = Annotated[
     ObsColumn | None,
     Field(
-        description="The column of donors or samples. None states that cells are independent; "
-        "'auto' assumes so, unless a covariate is constant within the groups of another column."
+        description="This column of obs names each cell's donor or sample. None states that "
+        "cells are independent; 'auto' assumes so, unless a covariate is constant "
+        "within the groups of another column."
     ),
 ]
+"""This is the type of a parameter that names the column of samples."""
 
 _MAX_LEVELS = 200
 
@@ -62,12 +68,34 @@ class Pool(NamedTuple):
 
 
 def is_numeric(column: pd.Series) -> bool:
-    """Say whether a column is a quantity. Booleans and integer categories are not."""
+    """Say whether a column is a quantity.
+
+    Args:
+        column: A column of `obs`.
+
+    Returns:
+        True for numbers, and False for booleans, text and categories, even those of integers.
+
+    Example:
+        >>> is_numeric(pd.Series([1, 2])), is_numeric(pd.Series([1, 2], dtype="category"))
+        (True, False)
+    """
     return column.dtype.kind in "iuf"
 
 
 def testable_columns(subject: Subject) -> list[str]:
-    """List the columns that vary, leaving out those with too many categories, such as barcodes."""
+    """List the columns of `obs` that are worth testing.
+
+    Args:
+        subject: What the characterizer was given.
+
+    Returns:
+        The columns that vary, less those with too many categories, such as barcodes.
+
+    Example:
+        >>> testable_columns(subject)
+        ['program0', 'program1', 'program2', 'condition', 'donor']
+    """
     limit = min(_MAX_LEVELS, len(subject.obs) // 3)
     return [
         name
@@ -124,7 +152,22 @@ def _covariates(
 def sample_codes(
     subject: Subject, sample_key: str | None, columns: Sequence[str], context: Context
 ) -> Array | None:
-    """Return each cell's sample (-1 if missing), or None where cells count as independent."""
+    """Number the cells' samples, for a test that counts samples rather than cells.
+
+    Args:
+        subject: What the characterizer was given.
+        sample_key: The column of samples. None states that cells are independent. `ASK` assumes so,
+            but raises an `InputError` if a tested column is constant within another's groups.
+        columns: The columns that are to be tested.
+        context: A column that looks like samples, but was not named, is noted here.
+
+    Returns:
+        Each cell's sample, with -1 where it is missing, or None if cells count as independent.
+
+    Example:
+        >>> np.unique(sample_codes(subject, "donor", ["condition"], context))
+        array([0, 1, 2, 3, 4, 5, 6, 7])
+    """
     if sample_key is None:
         return None
     if sample_key != ASK:

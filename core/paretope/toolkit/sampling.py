@@ -8,6 +8,8 @@ import numpy as np
 from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._types import Array
 
+__all__ = ["Sample", "highest", "importance_sample"]
+
 Score = Callable[[Block], Array]
 
 
@@ -15,7 +17,9 @@ class Sample(NamedTuple):
     """Distinct rows, with weights that make their sums estimate the sums over all cells."""
 
     rows: Array
+    """These are the row numbers of the sampled cells."""
     weights: Array
+    """Each sampled cell stands for this much of the weight of all cells."""
 
 
 def draw(cumulative: Array, quantiles: Array) -> Array:
@@ -59,11 +63,26 @@ def importance_sample(
     rng: np.random.Generator,
     scores: Score | None = None,
 ) -> Sample:
-    """Make `size` draws with probability q, and weigh each by its own weight over `size` × q.
+    """Draw cells with probability q, and weigh each by its own weight over `size` × q.
 
-    q mixes the cells' weights (`uniform_share`) with their weighted `scores` (the rest), by default
-    the squared distances from the mean. Each draw comes from its own equal slice of q, which
-    lowers the variance.
+    Each draw comes from its own equal slice of q, which lowers the variance.
+
+    Args:
+        cells: The cells to draw from.
+        size: The number of draws. A cell that is drawn twice is listed once.
+        uniform_share: This share of q follows the cells' weights, and the rest their weighted
+            scores.
+        rng: The source of randomness.
+        scores: A function that scores a block's cells. By default a cell's score is its squared
+            distance from the mean.
+
+    Returns:
+        The rows and their weights.
+
+    Example:
+        >>> cells = pt.plugins.Cells(np.arange(100.0)[:, None])
+        >>> importance_sample(cells, 4, 1.0, np.random.default_rng(0)).weights.round()
+        array([25., 25., 25., 25.])
     """
     mean, (weights, sums) = cells.mean, cells.block_totals.T
     score = scores or (lambda block: block.squared_distances(mean))
@@ -83,7 +102,20 @@ def importance_sample(
 
 
 def highest(cells: Cells, score: Score, n: int) -> Array:
-    """Return the rows of the `n` cells with the highest score, in rising order of it."""
+    """Find the cells with the highest score, block by block.
+
+    Args:
+        cells: The cells to search.
+        score: A function that scores a block's cells.
+        n: The number of cells to find.
+
+    Returns:
+        Their rows, in rising order of the score.
+
+    Example:
+        >>> highest(pt.plugins.Cells(np.array([[9.0], [1.0], [5.0]])), lambda b: b.values[:, 0], 2)
+        array([2, 0])
+    """
 
     def best(block: Block) -> tuple[Array, Array]:
         scores = score(block)

@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import numba
 
+__all__ = ["parallel_map", "single_threaded_blas"]
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -29,7 +31,13 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Run many small matrix products without BLAS's threads, which spin idly between them."""
+    """Run many small matrix products without BLAS's threads, which spin idly between them.
+
+    Example:
+        >>> with single_threaded_blas():
+        ...     np.ones((2, 3)) @ np.ones(3)
+        array([3., 3.])
+    """
     from threadpoolctl import threadpool_limits
 
     # The limit is global, so overlapping uses would restore each other's setting.
@@ -48,7 +56,19 @@ def on_this_thread() -> Iterator[None]:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Return `function` of each item, in order. A call from inside another stays on its thread."""
+    """Run a function on the shared threads. A call from inside another stays on its thread.
+
+    Args:
+        function: A function of one item. It gains only if it releases the GIL, as numpy does.
+        items: The items.
+
+    Returns:
+        The result for each item, in order.
+
+    Example:
+        >>> parallel_map(abs, [-1, 2, -3])
+        [1, 2, 3]
+    """
     tasks = list(items)
     n_helpers = min(N_THREADS, len(tasks)) - 1
     if n_helpers < 1 or getattr(_state, "busy", False):

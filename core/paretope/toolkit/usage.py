@@ -11,6 +11,8 @@ from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.toolkit.usage_kernels import solve_block
 
+__all__ = ["MAX_ARCHETYPES", "Usage", "isolation", "solve_usage", "usage_solver"]
+
 MAX_ARCHETYPES = 60  # a cell's archetypes are the bits of one integer
 
 
@@ -18,13 +20,24 @@ class Usage(NamedTuple):
     """Each cell's mixture of archetypes, and its squared distance from that mixture."""
 
     usage: Array
+    """These are the usages, as cells × K."""
     residuals: Array
+    """These are the squared distances."""
 
 
 def solve_usage(cells: Cells | Array, positions: Array) -> Usage:
-    """Return the nearest point to each cell in the convex hull of `positions` (K × D).
+    """Find the point nearest to each cell in the polytope of the archetypes.
 
-    Where several mixtures give that point, the most even one is returned.
+    Args:
+        cells: The cells' coordinates.
+        positions: The archetypes, as K × D.
+
+    Returns:
+        The usages and residuals. Where several mixtures give the point, the most even one is taken.
+
+    Example:
+        >>> solve_usage(np.array([[1.0], [9.0]]), np.array([[0.0], [4.0]])).usage.round(2).tolist()
+        [[0.75, 0.25], [0.0, 1.0]]
     """
     cells = cells if isinstance(cells, Cells) else Cells(cells)
     solve, k = usage_solver(positions, cells.n_dims), len(positions)
@@ -40,7 +53,19 @@ def solve_usage(cells: Cells | Array, positions: Array) -> Usage:
 
 
 def usage_solver(positions: Array, n_dims: int) -> Callable[..., Usage]:
-    """Return `solve_usage` as a function of one block's values, which may run on a worker."""
+    """Prepare `solve_usage` for a pass over blocks, which may run on dask workers.
+
+    Args:
+        positions: The archetypes, as K × D.
+        n_dims: The number of the cells' dimensions, which must be D.
+
+    Returns:
+        A function from one block's values to their `Usage`.
+
+    Example:
+        >>> usage_solver(np.array([[0.0], [4.0]]), 1)(np.array([[7.0]])).residuals.round(2)
+        array([9.])
+    """
     positions = np.ascontiguousarray(positions, dtype=np.float64)
     if not 1 <= len(positions) <= MAX_ARCHETYPES or positions.shape[1:] != (n_dims,):
         raise InputError(
@@ -59,7 +84,18 @@ def usage_solver(positions: Array, n_dims: int) -> Callable[..., Usage]:
 
 
 def isolation(positions: Array) -> Array:
-    """Return each of two or more archetypes' squared distance from the hull of the others."""
+    """Measure how far each archetype stands out from the others.
+
+    Args:
+        positions: Two or more archetypes, as K × D.
+
+    Returns:
+        Each one's squared distance from the polytope of the others.
+
+    Example:
+        >>> isolation(np.array([[0.0], [1.0], [4.0]])).round(2)
+        array([1., 0., 9.])
+    """
     others = ~np.eye(len(positions), dtype=bool)
     return np.concatenate(
         [solve_usage(positions[~mask], positions[mask]).residuals for mask in others]

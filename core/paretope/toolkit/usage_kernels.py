@@ -6,6 +6,10 @@ products with the archetypes. The face is right when no entry of the state is ne
 otherwise the negative entries say which archetypes enter or leave.
 
 Matrices with one column an archetype are padded with zeros to whole lanes.
+
+Example:
+    >>> lane_matrix(2, 3).shape
+    (2, 8)
 """
 
 from typing import NamedTuple
@@ -15,6 +19,17 @@ import numpy as np
 from paretope._types import Array
 from paretope.toolkit.jit import inner_kernel, kernel
 from paretope.toolkit.lanes import WIDTH, below, load, repeat, store, total, where
+
+__all__ = [
+    "TILE",
+    "accumulate",
+    "centre_rows",
+    "clear",
+    "lane_matrix",
+    "multiply",
+    "new_polytope",
+    "set_archetypes",
+]
 
 TILE = 128  # cells solved together; their scratch rows stay in the first-level cache
 _MAX_TABULATED = 10  # above this K, a table of all 2^K faces costs more than it saves
@@ -40,7 +55,7 @@ class Polytope(NamedTuple):
 
 @kernel
 def lane_matrix(n_rows: int, n_columns: int) -> Array:
-    """Return an unfilled matrix whose rows are padded to whole lanes and start a cache line."""
+    """Return an unfilled, aligned matrix of `n_rows`, with `n_columns` padded to whole lanes."""
     width = -(-n_columns // WIDTH) * WIDTH
     memory = np.empty(n_rows * width + WIDTH)
     offset = -np.int64(memory.ctypes.data) // 8 % WIDTH
@@ -49,7 +64,7 @@ def lane_matrix(n_rows: int, n_columns: int) -> Array:
 
 @inner_kernel
 def clear(matrix: Array) -> None:
-    """Fill a lane matrix with zeros."""
+    """Fill a lane `matrix` with zeros."""
     for row in range(len(matrix)):
         for lane in range(0, matrix.shape[1], WIDTH):
             store(matrix, row, lane, repeat(0.0))
@@ -57,7 +72,7 @@ def clear(matrix: Array) -> None:
 
 @inner_kernel
 def multiply(left: Array, right: Array, out: Array, add: bool) -> None:
-    """Write or add `left @ right` to `out`. `right` and `out` are lane matrices."""
+    """Write `left @ right` to `out`, or with `add` add it. `right` and `out` are lane matrices."""
     last = len(left) - 1
     for lane in range(0, right.shape[1], WIDTH):
         # Six independent sums hide the latency of each; past the end they repeat the last row.
@@ -86,7 +101,7 @@ def multiply(left: Array, right: Array, out: Array, add: bool) -> None:
 
 @kernel
 def new_polytope(n_archetypes: int, n_dims: int) -> Polytope:
-    """Allocate a polytope; `set_archetypes` fills it."""
+    """Allocate a polytope of `n_archetypes` in `n_dims` dimensions; `set_archetypes` fills it."""
     k = n_archetypes
     # The table holds explicit inverses, which lose digits where usages are not unique.
     tabulated = k <= min(_MAX_TABULATED, n_dims + 1)
@@ -159,7 +174,7 @@ def _tabulate_faces(gram: Array, maps: Array) -> None:
 
 @inner_kernel
 def set_archetypes(polytope: Polytope, positions: Array) -> None:
-    """Prepare `polytope` for archetypes that are centred like the cells."""
+    """Prepare `polytope` for archetypes whose `positions` are centred like the cells."""
     k, n_dims = polytope.n_archetypes, len(polytope.axes)
     axes, gram = polytope.axes, polytope.gram
     clear(axes)
@@ -250,7 +265,10 @@ def solve_tile(polytope: Polytope, cells: Array, faces: Array) -> None:
 def accumulate(
     polytope: Polytope, cells: Array, weights: Array, faces: Array, gram: Array, cross: Array
 ) -> None:
-    """Solve the usages A of `cells` X, and add AᵀWA to `gram` and XᵀWA to `cross`."""
+    """Solve the usages A of `cells` X in `polytope`, and add AᵀWA to `gram` and XᵀWA to `cross`.
+
+    W holds the `weights`. `faces` holds a guess for each cell, and receives the true faces.
+    """
     usage, weighted = polytope.usage, polytope.weighted
     for start in range(0, len(cells), TILE):
         tile = cells[start : start + TILE]

@@ -6,12 +6,26 @@ import pandas as pd
 from paretope._data.expression import Expression
 from paretope._types import Array
 
+__all__ = ["N_TOP_GENES", "variable_genes"]
+
 N_TOP_GENES = 2000
 _N_BINS = 20
 
 
 def variable_genes(expression: Expression, n_top: int) -> Array:
-    """Return a mask of the `n_top` most variable genes. Constant genes are never among them."""
+    """Choose the most variable genes. Constant genes are never among them.
+
+    Args:
+        expression: The cells' expression.
+        n_top: The number of genes to choose. Of traits, all that vary are chosen.
+
+    Returns:
+        A mask of the genes.
+
+    Example:
+        >>> variable_genes(subject.expression, 50).sum().item()
+        50
+    """
     std = expression.moments.std
     if expression.values == "traits" or np.count_nonzero(std) <= n_top:
         return std > 0

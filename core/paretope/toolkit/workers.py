@@ -11,6 +11,8 @@ from numba.core.dispatcher import Dispatcher
 
 from paretope.toolkit.threads import on_this_thread
 
+__all__ = []
+
 _PATIENCE = 0.2  # seconds between looks at whether the user has cancelled
 _WAVE = 8  # results fetched at once
 

@@ -29,12 +29,18 @@ class Crosstalk(Characterizer):
     resource: Annotated[
         str | Path | pd.DataFrame,
         Field(
-            description="One of LIANA's, such as mouseconsensus; or a table, or its file, with "
+            description="The ligand-receptor pairs come from here. Give the name of a LIANA "
+            "resource, such as mouseconsensus, or a table or file with the columns "
             "ligand and receptor."
         ),
     ] = "consensus"
     min_score: Annotated[
-        float, Field(ge=0, description="A gene's specificity must exceed this.")
+        float,
+        Field(
+            ge=0,
+            description="A ligand and its receptor must each exceed this specificity for their "
+            "archetype.",
+        ),
     ] = 0.1
 
     @classmethod

@@ -22,7 +22,12 @@ class Profiles(Characterizer):
     doi = "10.1038/s44320-026-00209-6"
 
     length_scale: LengthScale = None
-    clip: Annotated[float, Field(gt=0, description="The largest size of a z-score.")] = 10.0
+    clip: Annotated[
+        float,
+        Field(
+            gt=0, description="Each gene's z-scores are clipped at this many standard deviations."
+        ),
+    ] = 10.0
 
     def characterize(self, subject: Subject, context: Context) -> Findings:
         """Return the score, the weighted log and raw means, and the specificity."""

@@ -30,9 +30,19 @@ class SpatialStructure(Characterizer):
 
     section_key: Annotated[
         ObsColumn | None,
-        Field(description="The column of sections; None for one section. 'auto' looks for it."),
+        Field(
+            description="This column of obs names each cell's section. None means one section, and"
+            " 'auto' looks for the column."
+        ),
     ] = "auto"
-    n_neighbors: Annotated[int, Field(ge=1, le=100, description="Of each cell or spot.")] = 6
+    n_neighbors: Annotated[
+        int,
+        Field(
+            ge=1,
+            le=100,
+            description="Each cell or spot is compared with this many nearest neighbours.",
+        ),
+    ] = 6
 
     def characterize(self, subject: Subject | Projection, context: Context) -> Findings:
         """Return Moran's I with each section as a feature, and the pairs as `neighbours`."""

@@ -23,7 +23,13 @@ class TopGenes(Characterizer):
     doi = "10.1371/journal.pcbi.1010025"
 
     quantile: Annotated[
-        float, Field(gt=0, lt=1, description="Top genes exceed this quantile of a fitted gamma.")
+        float,
+        Field(
+            gt=0,
+            lt=1,
+            description="A top gene's score exceeds this quantile of a gamma distribution fitted "
+            "to the archetype's scores.",
+        ),
     ] = 0.975
 
     def characterize(self, subject: Subject, context: Context) -> Findings:

@@ -15,10 +15,14 @@ class _ImportanceCoreset(Coreset):
     supports = ("weights",)
     uniform_share: ClassVar[float]
 
-    fraction: Annotated[float, Field(gt=0, le=1, description="Draws, as a share of the cells.")] = (
-        0.1
-    )
-    size: Annotated[int | None, Field(ge=1, description="Draws; overrides `fraction`.")] = None
+    fraction: Annotated[
+        float,
+        Field(gt=0, le=1, description="The number of draws is this share of the number of cells."),
+    ] = 0.1
+    size: Annotated[
+        int | None,
+        Field(ge=1, description="This many cells are drawn. If it is set, fraction is ignored."),
+    ] = None
 
     def sample(self, cells: Cells, context: Context) -> Sample:
         context.check()

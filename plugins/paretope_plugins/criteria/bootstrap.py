@@ -21,13 +21,19 @@ class Bootstrap(Criterion):
     contract = 1
     doi = "10.1038/s44320-026-00209-6"
 
-    n_replicates: Annotated[int, Field(ge=2, description="Resamples for each K.")] = 50
+    n_replicates: Annotated[
+        int,
+        Field(
+            ge=2,
+            description="The cells are resampled this many times for each number of archetypes.",
+        ),
+    ] = 50
     max_instability: Annotated[
         float,
         Field(
             gt=0,
-            description="How far an archetype may wander, against the distance to its "
-            "nearest neighbour.",
+            description="An archetype may move between resamples by this share of the distance to "
+            "the nearest other archetype.",
         ),
     ] = 0.25
 

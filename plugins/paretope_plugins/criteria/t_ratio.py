@@ -22,11 +22,26 @@ class TRatio(Criterion):
     contract = 1
     doi = "10.1038/nmeth.3254"
 
-    n_shuffles: Annotated[int, Field(ge=1, description="The least p-value is 1 / (this + 1).")] = 99
+    n_shuffles: Annotated[
+        int,
+        Field(
+            ge=1,
+            description="The data is shuffled this many times. With 99 shuffles, the least "
+            "possible p-value is 0.01.",
+        ),
+    ] = 99
     max_cells: Annotated[
-        int, Field(ge=20, description="Larger data is tested on a random sample.")
+        int,
+        Field(ge=20, description="Larger data is tested on a random sample of this many cells."),
     ] = 1000
-    alpha: Annotated[float, Field(gt=0, lt=1, description="The significance level.")] = 0.05
+    alpha: Annotated[
+        float,
+        Field(
+            gt=0,
+            lt=1,
+            description="A number of archetypes whose p-value is above this is ruled out.",
+        ),
+    ] = 0.05
 
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
         """Test K from 3 to 7 on the K − 1 leading principal axes; other K get no p-value."""

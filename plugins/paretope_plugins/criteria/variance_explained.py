@@ -23,7 +23,8 @@ class VarianceExplained(Criterion):
     doi = "10.1038/s44320-026-00209-6"
 
     min_gain: Annotated[
-        float, Field(ge=0, lt=1, description="A smaller gain in R² does not justify an archetype.")
+        float,
+        Field(ge=0, lt=1, description="A further archetype must raise R² by at least this much."),
     ] = 0.01
 
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:

@@ -21,7 +21,11 @@ class FurthestSum(Initializer):
 
     n_replacements: Annotated[
         int,
-        Field(ge=0, description="How often the oldest pick, at first a random cell, is redone."),
+        Field(
+            ge=0,
+            description="The oldest pick, which at first is a random cell, is replaced this many "
+            "times.",
+        ),
     ] = 10
 
     def initialize(self, cells: Cells, n_archetypes: int, context: Context) -> Array:

@@ -37,19 +37,29 @@ class GeneSetTest(Characterizer):
     net: Annotated[
         str | Path | pd.DataFrame,
         Field(
-            description="A GMT file; a table or its file, with source, target and perhaps weight; "
-            "or hallmark, progeny, collectri or dorothea, which decoupler downloads."
+            description="The gene sets come from here. Give a GMT file; a table or file with the "
+            "columns source, target and perhaps weight; or hallmark, progeny, "
+            "collectri or dorothea, which decoupler downloads."
         ),
     ]
-    organism: Annotated[str, Field(description="For a downloaded resource.")] = "human"
-    min_size: Annotated[int, Field(ge=1, description="The fewest measured genes in a set.")] = 5
-    max_size: Annotated[int | None, Field(ge=1, description="The most.")] = None
-    include: Annotated[
-        str | None, Field(description="Keep sets whose name matches this regular expression.")
+    organism: Annotated[
+        str, Field(description="Gene sets that are downloaded are fetched for this organism.")
+    ] = "human"
+    min_size: Annotated[
+        int, Field(ge=1, description="A gene set with fewer measured genes than this is left out.")
+    ] = 5
+    max_size: Annotated[
+        int | None,
+        Field(ge=1, description="A gene set with more measured genes than this is left out."),
     ] = None
-    exclude: Annotated[str | None, Field(description="Drop sets whose name matches this one.")] = (
-        None
-    )
+    include: Annotated[
+        str | None,
+        Field(description="Only gene sets whose name matches this regular expression are tested."),
+    ] = None
+    exclude: Annotated[
+        str | None,
+        Field(description="Gene sets whose name matches this regular expression are left out."),
+    ] = None
 
     @classmethod
     def example_parameters(cls, adata: Any) -> dict[str, Any]:

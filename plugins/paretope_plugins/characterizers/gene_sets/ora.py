@@ -18,7 +18,12 @@ class Ora(GeneSetTest):
     """Test each gene set's overlap with an archetype's top genes, against all scored genes."""
 
     n_genes: Annotated[
-        int, Field(ge=1, description="An archetype's genes: this many, and at most a tenth of all.")
+        int,
+        Field(
+            ge=1,
+            description="This many of each archetype's top genes are tested, but at most a tenth "
+            "of all genes.",
+        ),
     ] = 200
 
     def characterize(self, subject: Subject | Published, context: Context) -> Findings:

@@ -20,8 +20,17 @@ class Stability(Criterion):
     doi = "10.1371/journal.pcbi.1010025"
     column: ClassVar[str]
 
-    n_seeds: Annotated[int, Field(ge=2, description="Fits for each K.")] = 30
-    min_stability: Annotated[float, Field(ge=0, le=1, description="Rule out a K below this.")] = 0.8
+    n_seeds: Annotated[
+        int, Field(ge=2, description="Each number of archetypes is fitted this many times.")
+    ] = 30
+    min_stability: Annotated[
+        float,
+        Field(
+            ge=0,
+            le=1,
+            description="A number of archetypes whose stability is below this is ruled out.",
+        ),
+    ] = 0.8
 
     @abstractmethod
     def keep(self, model: Model) -> Array:

@@ -20,10 +20,19 @@ class ActiveSet(Optimizer):
 
     tolerance: Annotated[
         float,
-        Field(gt=0, lt=1, description="Stop when a step gains less than this share of the loss."),
+        Field(
+            gt=0,
+            lt=1,
+            description="The fit stops when a step gains less than this share of the loss.",
+        ),
     ] = 1e-9
     effort: Annotated[
-        int, Field(ge=0, description="Scales the search; 0 keeps the optimum nearest the start.")
+        int,
+        Field(
+            ge=0,
+            description="Higher values search longer for the best optimum. At 0, the optimum "
+            "nearest the start is kept.",
+        ),
     ] = 1
 
     def optimize(self, problem: Problem, context: Context) -> Solution:

@@ -26,11 +26,15 @@ class Alternating(Optimizer):
     contract = 1
     supports = ("weights", "delta")
 
-    max_iter: Annotated[int, Field(ge=1, description="The most iterations.")] = 500
+    max_iter: Annotated[
+        int, Field(ge=1, description="The fit stops after this many iterations.")
+    ] = 500
     tolerance: Annotated[
         float,
         Field(
-            gt=0, lt=1, description="Stop when an iteration gains less than this share of the loss."
+            gt=0,
+            lt=1,
+            description="The fit stops when iterations gain less than this share of the loss.",
         ),
     ] = 1e-6
 

@@ -18,7 +18,12 @@ class Rnnls(Alternating):
     doi = "10.1080/00401706.1994.10485840"
 
     penalty: Annotated[
-        float, Field(gt=0, description="The penalty row's weight, in radii of the cells.")
+        float,
+        Field(
+            gt=0,
+            description="This weight, in units of the cells' radius, makes each mixture sum to "
+            "one.",
+        ),
     ] = 200.0
 
     def improve(self, vertices: Array, targets: Array, shares: Array, n_steps: int) -> None:

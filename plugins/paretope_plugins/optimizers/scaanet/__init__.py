@@ -33,28 +33,41 @@ class ScAAnet(Optimizer):
     criteria = ("reconstruction_loss",)
 
     preset: Annotated[
-        Literal["fast", "paper"], Field(description="Gives every parameter that is left at None.")
+        Literal["fast", "paper"],
+        Field(description="The preset supplies every parameter that is left at None."),
     ] = "fast"
-    likelihood: Annotated[Likelihood | None, Field(description="The model of the counts.")] = None
-    dispersion: Annotated[
-        Dispersion | None, Field(description="One for each gene, or for each gene and cell.")
+    likelihood: Annotated[
+        Likelihood | None, Field(description="The counts are modelled by this distribution.")
     ] = None
-    width: Annotated[int | None, Field(ge=1, le=4096, description="Units in a hidden layer.")] = (
-        None
-    )
-    batch_size: Annotated[int | None, Field(ge=2, le=8192, description="Cells in a step.")] = None
+    dispersion: Annotated[
+        Dispersion | None,
+        Field(description="A dispersion is learned for each gene, or for each gene in each cell."),
+    ] = None
+    width: Annotated[
+        int | None, Field(ge=1, le=4096, description="Each hidden layer has this many units.")
+    ] = None
+    batch_size: Annotated[
+        int | None, Field(ge=2, le=8192, description="Each training step sees this many cells.")
+    ] = None
     learning_rate: Annotated[
-        float | None, Field(gt=0, description="The rate before it decays.")
+        float | None,
+        Field(gt=0, description="Training starts at this learning rate, which then decays."),
     ] = None
     archetypal_weight: Annotated[
-        float | None, Field(ge=0, description="How strongly archetypes are held to the cells.")
+        float | None,
+        Field(ge=0, description="A higher weight holds the archetypes closer to the cells."),
     ] = None
-    epochs: Annotated[int | None, Field(ge=1, description="The most passes over the cells.")] = None
-    warm_up: Annotated[int | None, Field(ge=0, description="Epochs with the archetypes fixed.")] = (
-        None
-    )
+    epochs: Annotated[
+        int | None,
+        Field(ge=1, description="Training makes at most this many passes over the cells."),
+    ] = None
+    warm_up: Annotated[
+        int | None,
+        Field(ge=0, description="The archetypes stay fixed for this many epochs at the start."),
+    ] = None
     patience: Annotated[
-        int | None, Field(ge=1, description="Epochs without gain before stopping.")
+        int | None,
+        Field(ge=1, description="Training stops after this many epochs without improvement."),
     ] = None
 
     def optimize(self, problem: Problem, context: Context) -> Solution:
