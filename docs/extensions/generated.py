@@ -1,18 +1,24 @@
-"""Fills the reference pages from the installed plugins and the command line's parser."""
+"""Fills the reference pages from the plugins, the toolkit and the command line's parser."""
 
 from argparse import _SubParsersAction
+from importlib import import_module
 from itertools import groupby
+from pkgutil import iter_modules
 
 from sphinx.application import Sphinx
 
-from paretope import plugins
+from paretope import plugins, toolkit
 from paretope_widgets.cli.options import parser
 from paretope_widgets.forms import Field
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
     """Append each page's body as the page is read."""
-    bodies = {"reference/plugins": _plugins, "reference/commands": _commands}
+    bodies = {
+        "reference/plugins": _plugins,
+        "reference/commands": _commands,
+        "reference/api": _toolkit,
+    }
 
     def fill(app: Sphinx, page: str, source: list[str]) -> None:
         if page in bodies:
@@ -47,6 +53,15 @@ def _plugin(name: str, cls: type[plugins.Plugin]) -> list[str]:
         )
         lines.append(f"| `{key}` | {', '.join(field.kinds)} | {default} | {field.description} |")
     return [*lines, ""]
+
+
+def _toolkit() -> list[str]:
+    names = [f"{toolkit.__name__}.{module.name}" for module in iter_modules(toolkit.__path__)]
+    return [
+        f"### `{name}`\n\n```{{eval-rst}}\n.. automodule:: {name}\n```\n"
+        for name in names
+        if getattr(import_module(name), "__all__", ())
+    ]
 
 
 def _commands() -> list[str]:
