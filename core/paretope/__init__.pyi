@@ -8,8 +8,6 @@ from . import simulate as simulate
 from . import testing as testing
 from ._data.images import Image as Image
 from ._fitting.estimator import Archetypes as Archetypes
-from ._read import read as read
-from ._read.ome_zarr import read_image as read_image
 from ._store.drafts import Draft as Draft
 from ._store.files import locked as locked
 from ._store.files import replacing as replacing
@@ -23,6 +21,7 @@ from ._store.placements import get_columns as get_columns
 from ._store.placements import get_keys as get_keys
 from ._store.preprocessing import Preprocessing as Preprocessing
 from ._store.preprocessing import get_preprocessing as get_preprocessing
+from ._store.readers import find_reader as find_reader
 from ._store.saving import can_save as can_save
 from ._store.saving import save as save
 from ._store.tables import Selection as Selection
@@ -42,6 +41,8 @@ from ._verbs.match import match as match
 from ._verbs.niches import niches as niches
 from ._verbs.preprocess import preprocess as preprocess
 from ._verbs.project import project as project
+from ._verbs.read import read as read
+from ._verbs.read import read_image as read_image
 from ._verbs.reconstruct import reconstruct as reconstruct
 from ._verbs.rename import rename as rename
 from ._verbs.select import select as select

@@ -137,7 +137,7 @@ def test_a_fit_on_disk_never_holds_the_embedding(small_blocks, tmp_path, monkeyp
 
 def test_large_input_stays_on_disk_on_the_command_line(raw, tmp_path, monkeypatch):
     path = stored(raw, tmp_path / "a.zarr")
-    monkeypatch.setattr("paretope._read.stores._MAX_AUTO_CELLS", 100)
+    monkeypatch.setattr("paretope._store.stores._MAX_AUTO_CELLS", 100)
     assert main(["run", str(path), "-o", str(tmp_path / "out"), "-k", "3", "--in-place"]) == 0
     assert ad.read_zarr(tmp_path / "out/result.zarr").X is None
     assert "quantile" in pt.get_findings(ad.read_zarr(path))

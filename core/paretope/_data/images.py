@@ -1,6 +1,6 @@
 """Pictures of tissue, placed in the cells' coordinates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,24 +11,44 @@ from paretope._types import Array
 
 @dataclass(frozen=True)
 class Image:
-    """One channel, a colour picture or a segmentation. Its pixels may still be on disk."""
+    """One channel, a colour picture or a segmentation. Its pixels may still be on disk.
+
+    Example:
+        >>> import numpy, paretope as pt
+        >>> half_size = numpy.diag([0.5, 0.5, 1])
+        >>> pt.Image("stain", [numpy.zeros((8, 6, 3))], half_size).is_colour
+        True
+    """
 
     name: str
+    """The picture is listed under this name."""
     levels: list[Any]
-    """Rows × columns, and × 3 or 4 for colour, at each resolution. The finest comes first."""
+    """Each resolution is rows × columns, and × 3 or 4 for colour. The finest comes first."""
     affine: Array
-    """Takes (row, column, 1), the centre of one of the finest pixels, to (y, x, 1)."""
+    """This matrix takes (row, column, 1), the centre of one of the finest pixels, to (y, x, 1)."""
+    labels: Array | None = None
+    """In a segmentation, the pixels of each of the section's cells have this value."""
 
     @property
     def is_colour(self) -> bool:
-        """Whether the last axis is red, green and blue."""
+        """This says whether the last axis is red, green and blue."""
         return len(self.levels[0].shape) == 3
 
     @classmethod
     def of_channels(
         cls, name: str, levels: list[Any], affine: Array, channels: Sequence[str]
     ) -> list["Image"]:
-        """Split channels × rows × columns, unless it is one colour picture."""
+        """Split channels × rows × columns, unless it is one colour picture.
+
+        Args:
+            name: The name of the whole image.
+            levels: Its resolutions, the finest first, with the channels on the first axis.
+            affine: The matrix from the finest pixels to the cells' coordinates.
+            channels: The channels' names. Red, green and blue make a colour picture.
+
+        Returns:
+            The colour picture, or an image for each channel.
+        """
         spelled = "".join(channel[:1].lower() for channel in channels)
         if spelled in ("rgb", "rgba") or (spelled == "012" and levels[0].dtype == np.uint8):
             return [cls(name, [level.transpose(1, 2, 0) for level in levels], affine)]
@@ -40,16 +60,3 @@ class Image:
             )
             for c, channel in enumerate(channels)
         ]
-
-    @classmethod
-    def of_visium(cls, library: Mapping[str, Any]) -> list["Image"]:
-        """Return the finest picture in an entry of `uns["spatial"]` that has a scale factor."""
-        pictures, factors = library.get("images", {}), library.get("scalefactors", {})
-        scales = {name: factors.get(f"tissue_{name}_scalef") for name in pictures}
-        if not (scales := {name: float(scale) for name, scale in scales.items() if scale}):
-            return []
-        name = max(scales, key=lambda name: scales[name])
-        step = 1 / scales[name]
-        shift = (step - 1) / 2  # resizing keeps the corners, and so moves the pixels' centres
-        affine = np.array([[step, 0, shift], [0, step, shift], [0, 0, 1]])
-        return [cls(f"image ({name})", [np.asarray(pictures[name])], affine)]

@@ -37,7 +37,7 @@ def require_column_name(adata: AnnData, name: str) -> None:
 
 def is_spatial_data(adata: AnnData) -> bool:
     """Say whether `adata` is a table of a SpatialData store."""
-    return "spatial_data" in read_origin(adata) or "spatialdata_attrs" in adata.uns
+    return "table" in read_origin(adata) or "spatialdata_attrs" in adata.uns
 
 
 def require_name(name: str, beside: Collection[str], *, spatial_data: bool = False) -> None:

@@ -10,7 +10,6 @@ from anndata import AnnData
 from paretope._data.held import follows
 from paretope._data.links import outermost
 from paretope._data.names import same_cells_and_genes
-from paretope._read import read
 from paretope._store import origin
 from paretope._store.entries import (
     load_annotations,
@@ -23,8 +22,11 @@ from paretope._store.files import (
     quiet_zarr,
     require_permission,
 )
+from paretope._store.left_out import with_input
 from paretope._store.merging import Place, holds, merge
 from paretope._store.naming import require_column_name, require_name
+from paretope._store.readers import reading
+from paretope._store.stores import H5ad, Zarr, open_lazily
 from paretope._store.twin import Twin, require_possible
 from paretope._store.writing import put
 from paretope.errors import InputError, unknown
@@ -51,7 +53,7 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
             raise InputError(
                 f"{path} is not the zarr store or h5ad file of these cells. Use paretope.write."
             )
-        stored = read(path, lazy=True)
+        stored = _stored(path)
         if not same_cells_and_genes(stored, adata):
             raise InputError(
                 f"{path} holds other cells or genes, or holds them in another order. "
@@ -67,7 +69,7 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
                 _put(group, place, value)
         # anndata's own lazy arrays remember how the files that have just gone were laid out.
         if gone := [place for place, value in changed.items() if follows(value, path)]:
-            stored = read(path, lazy=True)
+            stored = _stored(path)
             for part, name in gone:
                 getattr(adata, part)[name] = getattr(stored, part)[name]
 
@@ -82,6 +84,11 @@ def can_save(path: PathLike) -> bool:
     except InputError:
         return False
     return bool(tables)
+
+
+def _stored(path: Path) -> AnnData:
+    with reading(Zarr() if path.is_dir() else H5ad(), path):
+        return with_input(open_lazily(path), path)
 
 
 def _has_cells(path: Path) -> bool:

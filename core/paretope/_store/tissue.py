@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from paretope._data.annotations import POSITIONS, SAMPLE_WORDS, numeric_matrix
@@ -16,8 +15,11 @@ from paretope._data.cells import Cells
 from paretope._data.images import Image
 from paretope._store.entries import load_annotations
 from paretope._store.origin import read_origin
+from paretope._store.readers import choose, reading
 from paretope._types import Array
-from paretope.errors import InputError, unknown
+from paretope.errors import InputError, ParetopeError, unknown
+from paretope.plugins import Reader, Region, hooks
+from paretope.plugins._registry import recreate
 from paretope.toolkit.neighbours import spacing
 
 _SECTION_COLUMN = re.compile(
@@ -29,50 +31,70 @@ _SECTION_COLUMN = re.compile(
 
 @dataclass(frozen=True)
 class Section:
-    """The cells of one piece of tissue, and its pictures. Cells with no position are left out."""
+    """The cells of one piece of tissue, and its pictures. Cells with no position are left out.
+
+    Example:
+        >>> import paretope as pt
+        >>> (section,) = pt.get_sections(pt.simulate.tissue(100, 60, 2))
+        >>> section.coordinates.shape, [image.name for image in section.images]
+        ((100, 2), ['image (hires)'])
+    """
 
     name: str
+    """The name joins the cells' values in `columns`, and is `tissue` if there are none."""
     rows: Array
+    """These are the cells' row numbers in the AnnData."""
     coordinates: Array
-    """x, y and perhaps z."""
+    """Each cell has an x, a y and perhaps a z."""
     columns: tuple[str, ...]
-    """The `obs` columns that tell the sections apart."""
+    """These `obs` columns tell the sections apart."""
     _diameter: float | None
-    _rasters: Callable[[], tuple[list[Image], Image | None, Array | None]]
+    _open_images: Callable[[], list[Image]]
 
     @cached_property
     def bounds(self) -> Array:
-        """The lowest x and y, then the highest."""
+        """The first row has the lowest x and y, and the second the highest."""
         return np.array([(each.min(), each.max()) for each in self.coordinates.T[:2]]).T
 
     @cached_property
     def spacing(self) -> float:
-        """The side of the square that a cell has to itself, where there are cells."""
+        """This is the side of the square that a cell has to itself, where there are cells."""
         return spacing(self.coordinates[:, :2])
 
     @property
     def diameter(self) -> float:
-        """A cell's or spot's diameter as recorded, or else one that nearly fills the tissue."""
+        """This is a cell's or spot's recorded diameter, or one that nearly fills the tissue."""
         return self._diameter or self.spacing
 
     @property
     def images(self) -> list[Image]:
-        """The pictures of this section."""
-        return self._opened[0]
+        """These are the section's pictures, which are opened on first use."""
+        return [image for image in self._images if image.labels is None]
 
     @property
     def segmentation(self) -> tuple[Image, Array] | None:
-        """The image of labels that the cells annotate, with each cell's label."""
-        _, image, labels = self._opened
-        return None if image is None or labels is None else (image, labels)
+        """This is the image of labels that the cells annotate, with each cell's label."""
+        return next(((each, each.labels) for each in self._images if each.labels is not None), None)
 
     @cached_property
-    def _opened(self) -> tuple[list[Image], Image | None, Array | None]:
-        return self._rasters()
+    def _images(self) -> list[Image]:
+        return self._open_images()
 
 
 def has_tissue(adata: AnnData) -> bool:
-    """Say whether the cells have spatial coordinates."""
+    """Say whether the cells have spatial coordinates.
+
+    Args:
+        adata: The cells.
+
+    Returns:
+        Whether `obsm` has `spatial` or `X_spatial`.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.has_tissue(pt.simulate.tissue(100, 60, 2))
+        True
+    """
     return any(name in adata.obsm for name in POSITIONS)
 
 
@@ -87,10 +109,22 @@ def section_inputs(adata: AnnData, sections: list[Section]) -> list[str]:
 
 
 def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Section]:
-    """Return the sections, with the positions in `obsm["spatial"]`.
+    """Divide the cells into their sections of tissue.
 
-    `section_key` is an `obs` column, or None for one section. `auto` takes SpatialData's regions,
-    Visium's libraries, and every column with a name like section, slide or sample.
+    Args:
+        adata: Cells with positions in `obsm["spatial"]`.
+        section_key: An `obs` column, or None for one section. `auto` takes the reader's regions,
+            Visium's libraries, and every column with a name like section, slide or sample.
+
+    Returns:
+        The sections that have a cell with a position. Nothing is written.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.simulate.tissue(100, 60, 2)
+        >>> adata.obs["slide"] = ["a"] * 60 + ["b"] * 40
+        >>> [(section.name, len(section.rows)) for section in pt.get_sections(adata)]
+        [('a', 60), ('b', 40)]
     """
     load_annotations(adata)
     if not has_tissue(adata):
@@ -131,7 +165,7 @@ def get_sections(adata: AnnData, section_key: str | None = "auto") -> list[Secti
 def _section_columns(adata: AnnData, library: str | None) -> list[Any]:
     """Return the columns that may hold sections, without those that others make redundant."""
     named = [name for name in adata.obs if _SECTION_COLUMN.fullmatch(str(name))]
-    known = [_links(adata).get("region_key"), library]
+    known = [_region_column(adata), library]
     complete = [n for n in (*known, *named) if n in adata.obs and not adata.obs[n].hasnans]
     sizes = {name: adata.obs[name].nunique() for name in complete}
     columns, n_sections = list[Any](), 0
@@ -143,8 +177,9 @@ def _section_columns(adata: AnnData, library: str | None) -> list[Any]:
     return columns
 
 
-def _links(adata: AnnData) -> Mapping[str, Any]:
-    return dict(adata.uns.get("spatialdata_attrs", {}))
+def _region_column(adata: AnnData) -> str | None:
+    links = adata.uns.get("spatialdata_attrs", {})
+    return read_origin(adata).get("region_key") or links.get("region_key")
 
 
 def _libraries(adata: AnnData) -> dict[str, Mapping[str, Any]]:
@@ -166,24 +201,42 @@ def _surroundings(adata: AnnData, rows: Array, column: str | None) -> tuple[floa
     `column` holds the names of Visium's libraries, if any does.
     """
     origin, first = read_origin(adata), adata.obs.iloc[rows[0]]
-    region = str(first.get(_links(adata).get("region_key")))
-    if region in origin.get("regions", {}):
-        facts, ids = origin["regions"][region], adata.obs[_links(adata)["instance_key"]].iloc[rows]
-        place = Path(origin["spatial_data"]), region, facts["system"]
-        return facts["diameter"], partial(_from_spatial_data, *place, ids)
+    name = str(first.get(_region_column(adata), ""))
+    facts = origin.get("regions", {}).get(name, {})
     libraries = _libraries(adata)
-    name = first[column] if column else next(iter(libraries)) if len(libraries) == 1 else ""
-    library = libraries.get(name, {})
-    diameter = library.get("scalefactors", {}).get("spot_diameter_fullres", origin.get("diameter"))
-    return diameter, lambda: (Image.of_visium(library), None, None)
+    key = first[column] if column else next(iter(libraries)) if len(libraries) == 1 else ""
+    library = {} if facts else libraries.get(key, {})  # a placed region has other coordinates
+    spot = library.get("scalefactors", {}).get("spot_diameter_fullres")
+
+    def images() -> list[Image]:
+        region = Region(name, facts, adata.obs.iloc[rows], adata.uns)
+        return _from_reader(origin, region) or _from_library(library)
+
+    return facts.get("diameter") or spot or origin.get("diameter"), images
 
 
-def _from_spatial_data(
-    path: Path, region: str, system: str, ids: pd.Series
-) -> tuple[list[Image], Image | None, Array | None]:
-    from paretope._read.spatial_data import read_rasters
+def _from_reader(origin: Mapping[str, Any], region: Region) -> list[Image]:
+    """Ask the cells' reader. Results may have been sent on without their input."""
+    place = origin.get("path", origin.get("spatial_data"))  # version 0.2 recorded only the latter
+    if place is None or not (path := Path(place)).exists():
+        return []
+    try:
+        reader = recreate(Reader, origin["reader"]) if "reader" in origin else choose(path)[1]()
+    except ParetopeError as error:
+        hooks.hook.paretope_note(text=f"The pictures in {path} are not shown. {error}")
+        return []
+    with reading(reader, path):
+        return reader.images(path, region)
 
-    if not path.is_dir():  # results may have been sent on without their input
-        return [], None, None
-    images, labels = read_rasters(path, region, system)
-    return images, labels, None if labels is None else ids.to_numpy(np.int64)
+
+def _from_library(library: Mapping[str, Any]) -> list[Image]:
+    """Return the finest picture in an entry of `uns["spatial"]` that has a scale factor."""
+    pictures, factors = library.get("images", {}), library.get("scalefactors", {})
+    scales = {name: factors.get(f"tissue_{name}_scalef") for name in pictures}
+    if not (scales := {name: float(scale) for name, scale in scales.items() if scale}):
+        return []
+    name = max(scales, key=lambda name: scales[name])
+    step = 1 / scales[name]
+    shift = (step - 1) / 2  # resizing keeps the corners, and so moves the pixels' centres
+    affine = np.array([[step, 0, shift], [0, step, shift], [0, 0, 1]])
+    return [Image(f"image ({name})", [np.asarray(pictures[name])], affine)]

@@ -20,7 +20,6 @@ from paretope._data import names
 from paretope._data.blocks import Blocks
 from paretope._data.held import METADATA, follows, require_unchanged
 from paretope._data.source import Source, is_dask
-from paretope._read.inputs import matrices, without_input
 from paretope._store import origin
 from paretope._store.entries import load_annotations
 from paretope._store.files import (
@@ -31,6 +30,7 @@ from paretope._store.files import (
     replacing,
     require_permission,
 )
+from paretope._store.left_out import matrices, without_input
 from paretope._store.matrices import vouchers
 from paretope._store.naming import storable, used_by_results
 from paretope.errors import InputError

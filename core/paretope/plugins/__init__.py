@@ -33,6 +33,7 @@ from paretope.plugins._fitting import (
     Verdict,
 )
 from paretope.plugins._hooks import Hooks, Offer, Task, hookimpl, hooks
+from paretope.plugins._reading import LAZY_BYTES, Contents, Lazy, Reader, Region
 from paretope.plugins._registry import (
     available,
     create,
@@ -49,10 +50,12 @@ from paretope.toolkit.sampling import Sample
 __all__ = [
     "BLOCK_ROWS",
     "CONTRACT",
+    "LAZY_BYTES",
     "Annotations",
     "Block",
     "Cells",
     "Characterizer",
+    "Contents",
     "Context",
     "Coreset",
     "Criterion",
@@ -65,6 +68,7 @@ __all__ = [
     "Hooks",
     "Initializer",
     "Layer",
+    "Lazy",
     "Mapped",
     "Mapper",
     "Model",
@@ -78,6 +82,8 @@ __all__ = [
     "Problem",
     "Projection",
     "Published",
+    "Reader",
+    "Region",
     "Sample",
     "Solution",
     "Subject",

@@ -16,9 +16,10 @@ from scipy.spatial.distance import cdist
 
 import paretope as pt
 from paretope.errors import CancelledError
-from paretope.plugins import Annotations, Cells, Context, Plugin, Problem
+from paretope.plugins import Annotations, Cells, Context, Plugin, Problem, Reader
 from paretope.testing._cases import METHODS, K, planted, run, stored
 from paretope.testing._probes import expect, probed
+from paretope.testing._readers import reader_checks
 from paretope.testing._recovery import recovers_planted_truth
 from paretope.toolkit.matching import pair_up
 from paretope.toolkit.pca import project_genes
@@ -38,6 +39,8 @@ def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
         >>> [check.__name__ for check in pt.testing.checks_for(plugin)]
         ['valid_output', 'deterministic', ...]
     """
+    if isinstance(plugin, Reader):
+        return reader_checks(plugin)
     checks: list[Callable[[Any], None]] = [
         valid_output,
         deterministic,

@@ -11,8 +11,8 @@ import pandas as pd
 
 from paretope.errors import InputError, unknown
 
-_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", *_WORKBOOKS}
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+"""`Delimited.read` opens these as workbooks, and any other file as text."""
 
 # Other code pages cannot be told from a few accented names, so they must be asked for.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -30,7 +30,7 @@ class Delimited:
     @classmethod
     def read(cls, path: Path, encoding: str | None = None, sheet: str | None = None) -> "Delimited":
         """Open a text file, perhaps compressed, or one sheet of a workbook."""
-        if path.suffix.lower() in _WORKBOOKS:
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return cls(path, _sheet(path, sheet).to_csv(header=False, index=False), ",")
         from clevercsv import Detector
 

@@ -1,6 +1,7 @@
 """The commands' options. Plugins' parameters come from the plugins, through `--set`."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 
 from paretope import __version__
@@ -27,6 +28,7 @@ def parser() -> ArgumentParser:
 
     add = command("view", "show a tissue and its archetypes in napari").add_argument
     add("input", help="an .h5ad file, a zarr or SpatialData store, or an instrument's output")
+    _add_reader(add)
     add("--image", metavar="PATH", help="an OME-Zarr image to put behind the cells")
     add("--key", help="the fit or mapper's result to show first")
     add("--section", metavar="NAME", help="the section to show first")
@@ -40,12 +42,24 @@ def parser() -> ArgumentParser:
         "benchmark", "compare initializers, optimizers and coresets on your data"
     ).add_argument
     add("input", help="as for run, or an .npy embedding")
+    _add_reader(add)
     add("-k", "--n-archetypes", type=int, metavar="K", required=True)
     add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
     add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
     add("--seeds", type=int, default=3, metavar="N", help="fits for each row (default: 3)")
     add("--max-seconds", type=float, default=10, metavar="S", help="stop slower fits (default: 10)")
     return root
+
+
+def _add_reader(add: Callable[..., object], what: str = "reader's option") -> None:
+    add("--reader", metavar="NAME", help="read the input with this (default: told from its name)")
+    add(
+        "--set",
+        metavar="NAME.PARAMETER=VALUE",
+        action="append",
+        default=[],
+        help=f"set a {what}; repeatable",
+    )
 
 
 def _add_run(run: ArgumentParser) -> None:
@@ -125,10 +139,4 @@ def _add_run(run: ArgumentParser) -> None:
         default=[],
         help="run this too; repeatable",
     )
-    add(
-        "--set",
-        metavar="NAME.PARAMETER=VALUE",
-        action="append",
-        default=[],
-        help="set a plugin's parameter; repeatable",
-    )
+    _add_reader(add, "plugin's parameter")

@@ -31,14 +31,14 @@ def main(options: Namespace) -> None:
             "--in-place needs a local h5ad file, or a zarr store on a disk with hard links. It and "
             "its folder must be writable, and its parts must not be links to another store."
         )
-    steps = Steps()
+    steps, settings = Steps(), Settings(options.set)
     with _client(options.scheduler):
         lazy: Any = options.lazy or options.scheduler is not None or "auto"
         reading = {name: getattr(options, name) for name in _READING}
-        adata = pt.read(options.input, lazy=lazy, **reading)
-        tissue = None if options.spatial is None else pt.read(options.spatial, lazy=lazy)
+        adata = settings.read(options.input, options.reader, lazy=lazy, **reading)
+        tissue = None if options.spatial is None else settings.read(options.spatial, lazy=lazy)
         name = Path(options.input.partition("?")[0]).name  # an address may end in a token
-        analyse(adata, tissue, options, f"Archetypes of {name}", steps)
+        analyse(adata, tissue, options, f"Archetypes of {name}", steps, settings)
     steps.require_all_done()
 
 
@@ -53,13 +53,17 @@ def _client(address: str | None) -> AbstractContextManager[Any]:
 
 
 def analyse(
-    adata: AnnData, tissue: AnnData | None, options: Namespace, title: str, steps: Steps
+    adata: AnnData,
+    tissue: AnnData | None,
+    options: Namespace,
+    title: str,
+    steps: Steps,
+    settings: Settings,
 ) -> pt.Fit:
     """Run the verbs, write the results, and print a summary."""
     _check_options(adata, tissue, options)
 
     # Every plugin is configured first, so that a mistake shows before the work.
-    settings = Settings(options.set)
     recipe: dict[str, Any] = {
         "initializer": settings.create(Initializer, options.initializer),
         "optimizer": settings.create(Optimizer, options.optimizer),

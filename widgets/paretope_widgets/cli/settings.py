@@ -3,8 +3,11 @@
 import re
 from typing import Any, TypeVar
 
+from anndata import AnnData
+
+import paretope as pt
 from paretope.errors import InputError, unknown
-from paretope.plugins import Plugin, create, find, load_offer, shortest
+from paretope.plugins import Plugin, Reader, create, find, load_offer, shortest
 from paretope_widgets.forms import Field
 
 Kind = TypeVar("Kind", bound=Plugin)
@@ -33,6 +36,10 @@ class Settings:
             parameters[key] = Field.of(key, schema).parse(text) if key in fields else text
         self._created.append(name)
         return create(kind, name, **parameters)
+
+    def read(self, path: str, reader: str | None = None, **defaults: Any) -> AnnData:
+        """Open a file with the reader of this name, or else with the one that claims it."""
+        return pt.read(path, reader=self.create(Reader, reader or pt.find_reader(path), **defaults))
 
     def require_all_used(self) -> None:
         """Refuse a setting for a plugin that does not run."""

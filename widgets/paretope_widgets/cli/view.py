@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from paretope.errors import ParetopeError, import_extra
+from paretope_widgets.cli.settings import Settings
 from paretope_widgets.napari.window import view
 
 
@@ -16,5 +17,10 @@ def main(options: Namespace) -> None:
         raise ParetopeError(
             "napari needs a screen, and DISPLAY is not set. pt.pl.spatial needs none."
         )
-    view(options.input, image=options.image, key=options.key, section=options.section)
+    source = options.input  # a path, unlike an AnnData, is named in the script of the clicks
+    if options.reader or options.set:
+        settings = Settings(options.set)
+        source = settings.read(source, options.reader, lazy=True)
+        settings.require_all_used()
+    view(source, image=options.image, key=options.key, section=options.section)
     napari.run()

@@ -14,7 +14,12 @@ contributions:
       python_name: paretope_widgets.napari.reader:sample
   readers:
     - command: paretope.read
-      filename_patterns: ["*.zarr", "*.h5ad"]
+      # Any name may be a reader plugin's, and `get_reader` declines the others. But napari asks the
+      # user to choose between all plugins whose patterns match, before it calls any. So these match
+      # every name that does not end like a picture's: tif, tiff, png, jpg or jpeg.
+      filename_patterns:
+        ["*[!fg]", "*[!if]f", "*[!t]if", "*[!i]ff", "*[!t]iff",
+         "*[!enp]g", "*[!p]ng", "*[!j]pg", "*[!p]eg"]
       accepts_directories: true
   widgets:
     - command: paretope.dock

@@ -1,27 +1,21 @@
 """What napari's File menu calls."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import paretope as pt
-
-_SIGNS = (
-    "obs",
-    "tables",
-    "spatial/scalefactors_json.json",
-    "cell_feature_matrix.h5",
-    "*cell_by_gene*",
-)
+from paretope.errors import InputError
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
-    """Return the reader if the path holds cells, and leave other zarr stores to other plugins."""
-    if not isinstance(path, str):
+    """Return the reader if a plugin finds cells at the path, and leave the rest to others."""
+    if not isinstance(path, str) or "://" in path:  # an address may as well hold an image
         return None
-    folder = Path(path)
-    holds_cells = path.lower().endswith(".h5ad") or any(any(folder.glob(s)) for s in _SIGNS)
-    return _layers if holds_cells else None
+    try:
+        pt.find_reader(path)
+    except InputError:
+        return None
+    return _layers
 
 
 def sample() -> list[Any]:

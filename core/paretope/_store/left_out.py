@@ -20,9 +20,9 @@ from anndata import AnnData
 from paretope._data import names
 from paretope._data.held import stamp
 from paretope._data.matrix import Matrix
-from paretope._read.stores import read_h5ad, read_zarr
 from paretope._store.files import PathLike, is_url
 from paretope._store.origin import read_origin, table_path, write_origin
+from paretope._store.stores import open_lazily
 from paretope.errors import InputError
 from paretope.plugins import hooks
 
@@ -80,7 +80,7 @@ def without_input(adata: AnnData, input_path: PathLike, path: Path) -> AnnData:
     return light
 
 
-def with_input(adata: AnnData, path: Path) -> AnnData:
+def with_input(adata: AnnData, path: PathLike) -> AnnData:
     """Give results that were read from `path` the matrices that they left out, still on disk."""
     _attach(adata, str(path))
     return adata
@@ -129,9 +129,7 @@ def _attach(adata: AnnData, path: str, seen: tuple[str, ...] = ()) -> dict[str, 
 
 def _opened(place: str) -> AnnData | None:
     with suppress(Exception):  # each library has errors of its own for a damaged file
-        if is_url(place):
-            return read_zarr(place, True)
-        return (read_zarr if Path(place).is_dir() else read_h5ad)(Path(place), True)
+        return open_lazily(place if is_url(place) else Path(place))
     return None
 
 

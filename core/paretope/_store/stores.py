@@ -1,9 +1,10 @@
 """AnnData's own formats: h5ad and zarr."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import anndata as ad
 import pandas as pd
@@ -13,38 +14,78 @@ from anndata import AnnData
 from paretope._data import names, scratch
 from paretope._data.held import close_rewritten, held, open_h5
 from paretope._store.files import quiet_zarr
+from paretope.plugins import LAZY_BYTES, Context, Lazy, Reader
 from paretope.toolkit.quiet import quietly
 
-Laziness = bool | Literal["auto"]
-
-MAX_AUTO_BYTES, _MAX_AUTO_CELLS = 1 << 29, 500_000
+_MAX_AUTO_CELLS = 500_000
 
 
-def read_h5ad(path: Path, lazy: Laziness) -> AnnData:
-    """Open an h5ad file."""
-    close_rewritten()
-    if lazy is not False and _stays(file := open_h5(path), lazy):
-        return _lazy(file)
-    with quietly():  # anndata warns of older layouts, and of repeated names
-        return ad.read_h5ad(path)
+@dataclass(frozen=True)
+class H5ad(Reader):
+    """Read an h5ad file."""
+
+    contract = 1
+    opens = "an h5ad file"
+    file_patterns = ("*.h5ad",)
+
+    lazy: Lazy = False
+
+    def read(self, path: Path, context: Context) -> AnnData:
+        """Return the file's AnnData."""
+        close_rewritten()
+        if self.lazy is not False and _stays(file := open_h5(path), self.lazy):
+            return _lazy(file)
+        with quietly():  # anndata warns of older layouts, and of repeated names
+            return ad.read_h5ad(path)
+
+    @classmethod
+    def write_example(cls, adata: AnnData, folder: Path) -> Path:
+        """Write the file as anndata does."""
+        adata.write_h5ad(path := folder / "cells.h5ad")
+        return path
 
 
-def read_zarr(path: Path | str, lazy: Laziness) -> AnnData:
-    """Open a zarr store, of version 2 or 3. Text is an address for fsspec."""
-    with quiet_zarr():
-        group = zarr.open_group(path.absolute() if isinstance(path, Path) else path, mode="r")
-        if "obs" not in group or "var" not in group:
-            raise ValueError("it has no obs and var, and no tables")
-        return _lazy(group, str(path)) if _stays(group, lazy) else ad.read_zarr(group)
+@dataclass(frozen=True)
+class Zarr(Reader):
+    """Read an AnnData zarr store, of version 2 or 3."""
+
+    contract = 1
+    supports = ("cells", "urls")
+    opens = "an AnnData zarr store"
+    folder_patterns = ("obs/zarr.json", "obs/.z*")
+
+    lazy: Lazy = False
+
+    def read(self, path: Path | str, context: Context) -> AnnData:
+        """Return the store's AnnData. Text is an address for fsspec."""
+        with quiet_zarr():
+            group = zarr.open_group(path.absolute() if isinstance(path, Path) else path, mode="r")
+            if "obs" not in group or "var" not in group:
+                raise ValueError("it has no obs and var")
+            return _lazy(group, str(path)) if _stays(group, self.lazy) else ad.read_zarr(group)
+
+    @classmethod
+    def write_example(cls, adata: AnnData, folder: Path) -> Path:
+        """Write the store as anndata does."""
+        with quiet_zarr():
+            adata.write_zarr(path := folder / "cells.zarr")
+        return path
 
 
-def _stays(group: Any, lazy: Laziness) -> bool:
+def open_lazily(place: Path | str) -> AnnData:
+    """Open an h5ad file, a zarr store or an address, with the matrices left on disk."""
+    if isinstance(place, Path) and not place.is_dir():
+        return H5ad(lazy=True).read(place, Context.seeded())
+    return Zarr(lazy=True).read(place, Context.seeded())
+
+
+def _stays(group: Any, lazy: Lazy) -> bool:
     """Say whether to leave the matrices on disk."""
     if lazy != "auto":
         return bool(lazy)
     parts = [group[name] for name in ("X", "raw/X") if name in group]
     parts += [group[p][n] for p in ("layers", "obsm", "obsp") if p in group for n in group[p]]
-    return sum(map(_size, parts)) > MAX_AUTO_BYTES or _n_rows(group["obs"]) > _MAX_AUTO_CELLS
+    return sum(map(_size, parts)) > LAZY_BYTES or _n_rows(group["obs"]) > _MAX_AUTO_CELLS
 
 
 def _size(element: Any) -> int:
