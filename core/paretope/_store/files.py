@@ -67,7 +67,20 @@ def require_permission(path: Path) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Be the only writer of `path`, or raise an `InputError`. A killed writer's lock is free."""
+    """Be the only writer of `path`, or raise an `InputError`. A killed writer's lock is free.
+
+    Args:
+        path: The file or folder to be written. Its parent must exist.
+
+    Returns:
+        A context manager that holds the lock, in the hidden file `.<name>.lock` beside `path`.
+
+    Example:
+        >>> import pathlib, paretope as pt
+        >>> with pt.locked(path := pathlib.Path("notes.txt")):
+        ...     path.write_text("mine")
+        4
+    """
     path = path.resolve()
     lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0, is_singleton=True)
     try:
@@ -86,9 +99,23 @@ def locked(path: Path) -> Iterator[None]:
 def replacing(
     path: Path, *, folder: bool = False, check: Callable[[Path], None] = lambda earlier: None
 ) -> Iterator[Path]:
-    """Yield an empty, private file or folder, and move it to `path` once the block has succeeded.
+    """Write a file or folder aside, and move it to `path` once the block has succeeded.
 
-    It takes the permissions of what it replaces. `check` is shown that, and may raise to keep it.
+    Args:
+        path: What to make or replace. The new one takes the permissions of the earlier one.
+        folder: Make a folder, and not a file.
+        check: This is shown what is about to be replaced, and may raise an error to keep it.
+
+    Returns:
+        A context manager that gives an empty, private file or folder beside `path`.
+
+    Example:
+        >>> import pathlib, paretope as pt
+        >>> with pt.replacing(path := pathlib.Path("notes.txt")) as scratch:
+        ...     scratch.write_text("whole"), path.exists()
+        (5, False)
+        >>> path.read_text()
+        'whole'
     """
     path = path.resolve()
     sweep(path.parent)

@@ -27,7 +27,18 @@ _BREAKS_ZARR = r"(?s).*[/\\\x00].*|\.{0,2}|zarr\.json|\.z(array|attrs|group|meta
 def require_column_name(adata: AnnData, name: str) -> None:
     """Raise an `InputError` if `name` could not be saved as a column of `adata.obs`.
 
-    The message says why, and suggests a name that can be saved.
+    Args:
+        adata: The cells that would get the column.
+        name: The column's name.
+
+    Returns:
+        Nothing. The error says why the name is refused, and suggests one that can be saved.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.require_column_name(pt.simulate.counts(50, 60, 2), "T/NK")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        paretope.errors.InputError: The name 'T/NK' cannot be saved: ... such as 'T_NK'.
     """
     links = adata.uns.get("spatialdata_attrs", {})
     if name and name in (adata.obs.index.name, links.get("region_key"), links.get("instance_key")):

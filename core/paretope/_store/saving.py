@@ -35,8 +35,24 @@ from paretope.errors import InputError, unknown
 def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> None:
     """Add paretope's results, and the `obs` columns named, to a store with the same cells.
 
-    `path` is a local AnnData zarr or SpatialData store, or an h5ad file, which alone is copied. A
-    kill leaves the earlier results or the new ones, and a second writer is refused.
+    A kill leaves the earlier results or the new ones, and a second writer is refused.
+
+    Args:
+        adata: The cells and their results.
+        path: A local AnnData zarr or SpatialData store, or an h5ad file, which alone is copied.
+        obs: Columns of your own to add, or to replace there.
+
+    Returns:
+        Nothing. The results are written into the store, whose matrices stay as they are.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.write(pt.simulate.counts(50, 60, 2), "cells.h5ad")
+        >>> adata = pt.read("cells.h5ad")
+        >>> adata.obs["checked"] = True
+        >>> pt.save(adata, "cells.h5ad", obs="checked")
+        >>> "checked" in pt.read("cells.h5ad").obs
+        True
     """
     path, columns = local_path(path).resolve(), [obs] if isinstance(obs, str) else list(obs)
     if not (path.exists() or backup_of(path).exists()):
@@ -75,7 +91,20 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
 
 
 def can_save(path: PathLike) -> bool:
-    """Say whether `path` is something that `save` can add results to, and may change."""
+    """Say whether `path` is something that `save` can add results to, and may change.
+
+    Args:
+        path: Any path or address.
+
+    Returns:
+        True for a writable h5ad file, and for a writable zarr store on a disk with hard links.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.write(pt.simulate.counts(50, 60, 2), "cells.h5ad")
+        >>> pt.can_save("cells.h5ad"), pt.can_save("cells.csv")
+        (True, False)
+    """
     try:
         path = local_path(path).resolve()
         tables = [each for each in (path, *path.glob("tables/*")) if _has_cells(each)]

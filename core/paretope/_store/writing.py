@@ -56,6 +56,15 @@ def write(
         overwrite: Replace an AnnData store there. Its permissions and foreign files in it stay.
         input_path: Leave out `X`, and each layer, graph and `raw`, that this store holds with the
             same content. `read` finds them there again, as long as they stay the same.
+
+    Returns:
+        Nothing. The store is written at `path`, and text columns of `adata` become categorical.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.write(pt.simulate.counts(50, 60, 2), "cells.zarr")
+        >>> pt.read("cells.zarr").shape
+        (50, 60)
     """
     path = local_path(path)
     if path.exists() and not overwrite:
@@ -96,7 +105,18 @@ def write(
 def require_writable(path: PathLike) -> None:
     """Raise an `InputError` if `write` could not make a store at `path`, or replace what is there.
 
-    Folders on the way to it need not exist yet.
+    Args:
+        path: Where the store is to be. Folders on the way to it need not exist yet.
+
+    Returns:
+        Nothing, and no file is left behind.
+
+    Example:
+        >>> import pathlib, paretope as pt
+        >>> pathlib.Path("notes").mkdir()
+        >>> pt.require_writable("notes")
+        Traceback (most recent call last):
+        paretope.errors.InputError: notes is not an AnnData store, so it is not replaced.
     """
     path = local_path(path)
     if path.exists() and not _is_anndata(path):

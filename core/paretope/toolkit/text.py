@@ -21,15 +21,35 @@ _SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 100_000
 
 @dataclass(frozen=True)
 class Delimited:
-    """A file's text, and what separates its fields."""
+    r"""A file's text, and what separates its fields.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from paretope.toolkit.text import Delimited
+        >>> _ = Path("sets.csv").write_text("set;gene\nliver;Alb\n")
+        >>> list(Delimited.read(Path("sets.csv")).rows())
+        [(1, ['set', 'gene']), (2, ['liver', 'Alb'])]
+    """
 
     path: Path
+    """The text came from this file, which errors name."""
     text: str
+    """This is the whole text, decoded."""
     delimiter: str
+    """This character separates the fields."""
 
     @classmethod
     def read(cls, path: Path, encoding: str | None = None, sheet: str | None = None) -> "Delimited":
-        """Open a text file, perhaps compressed, or one sheet of a workbook."""
+        """Open a text file, perhaps compressed, or one sheet of a workbook.
+
+        Args:
+            path: The file.
+            encoding: The text's encoding, if it is not Unicode or Western European.
+            sheet: The sheet, if a workbook has a table on several.
+
+        Returns:
+            The text with its delimiter. A sheet is turned into comma-separated text.
+        """
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return cls(path, _sheet(path, sheet).to_csv(header=False, index=False), ",")
         from clevercsv import Detector
@@ -41,7 +61,14 @@ class Delimited:
         return cls(path, text, (dialect and dialect.delimiter) or ",")
 
     def rows(self, n: int | None = None) -> Iterator[tuple[int, list[str]]]:
-        """Yield the first `n` rows that are not blank, each after the number of its last line."""
+        """Split the text into rows, and leave out the blank ones.
+
+        Args:
+            n: Stop after this many rows. By default all are given.
+
+        Returns:
+            For each row, the number of its last line and its stripped fields.
+        """
         reader = csv.reader(
             io.StringIO(self.text, newline=None), delimiter=self.delimiter, strict=True
         )
@@ -53,7 +80,22 @@ class Delimited:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """Return the text of a file that may be compressed."""
+    """Return the text of a file that may be compressed.
+
+    Args:
+        path: The file. A suffix such as `.gz` tells its compression.
+        encoding: The text's encoding, if it is not Unicode or Western European.
+
+    Returns:
+        The text, without a byte order mark. A missing or empty file is an `InputError`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from paretope.toolkit.text import read_text
+        >>> _ = Path("name.txt").write_text("Müller glia", encoding="utf-16")
+        >>> read_text(Path("name.txt"))
+        'Müller glia'
+    """
     import fsspec
     from charset_normalizer import from_bytes
 

@@ -10,6 +10,19 @@ from paretope.toolkit.usage import MAX_ARCHETYPES
 
 
 def read_reference(path: str | os.PathLike[str]) -> AnnData | pd.DataFrame:
-    """Open a store with a fit, or else a table of profiles with an archetype in each row."""
+    """Open a store with a fit, or else a table of profiles with an archetype in each row.
+
+    Args:
+        path: Anything that `paretope.read` opens.
+
+    Returns:
+        The reference for `paretope.project`: an AnnData, or archetypes × genes.
+
+    Example:
+        >>> import pandas as pd, paretope as pt
+        >>> pd.DataFrame({"Alb": [2.5, 0], "Cd3e": [0, 1.5]}, ["liver", "T"]).to_csv("known.csv")
+        >>> pt.widgets.read_reference("known.csv").shape
+        (2, 2)
+    """
     adata = pt.read(path, lazy=True, genes_in="columns")
     return adata if pt.get_keys(adata) or adata.n_obs > MAX_ARCHETYPES else adata.to_df()

@@ -89,9 +89,8 @@ class Table(Reader):
                 f"A spreadsheet has turned several gene names in {path} into the date "
                 f"{dates[0]!r}. Restore the names, or remove those genes."
             )
-        note(
-            f"Read the table as {adata.n_obs:,} cells, with {adata.n_vars:,} genes in its {genes_in}."
-        )
+        n_cells, n_genes = adata.shape
+        note(f"Read the table as {n_cells:,} cells, with {n_genes:,} genes in its {genes_in}.")
         return Contents(adata)
 
     @classmethod
