@@ -55,7 +55,7 @@ class Annotations:
     _sample_key: str | None = None
     _sections: Callable[[str | None], Sections] = lambda _: {}
     read: set[str] = field(default_factory=set)
-    """The paths of what has been read so far, such as `obs/donor`."""
+    """These are the paths of what has been read so far, such as `obs/donor`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Annotations, ()

@@ -43,7 +43,7 @@ class ExpressionBlock:
     rows: slice
     """These are the cells' rows among all cells."""
     raw: sparse.csr_array
-    """The values as stored."""
+    """These are the values as they are stored."""
     size_factors: Array | None
     """These are the cells' relative depths, or None if the values need no normalising."""
     logged: bool
@@ -91,23 +91,23 @@ class Expression:
     genes: "pd.Index"
     """These are the genes' names, which are unique."""
     symbols: "pd.Index | None"
-    """The genes' symbols, where `genes` are identifiers and `var` has a column of symbols."""
+    """These are the genes' symbols, where `genes` are identifiers and `var` has symbols."""
     values: Values
-    """What the matrix holds."""
+    """This says what the matrix holds, such as `"counts"` or `"log"`."""
     whole: bool
-    """Whether all values are non-negative whole numbers."""
+    """This says whether all values are non-negative whole numbers."""
     size_factors: Array
-    """Relative depth; 1 for values that are already normalised, and 0 for a cell with no counts."""
+    """These are the relative depths: 1 where values are normalised, and 0 for an empty cell."""
     depth: Array
-    """Counts per cell, or detected genes where the counts are gone."""
+    """These are the counts per cell, or the detected genes where the counts are gone."""
     context: _Run
-    """Lets the user cancel between blocks."""
+    """This lets the user cancel between blocks."""
     variable: Array | None = None
-    """A mask of the genes that `preprocess` found variable."""
+    """This is a mask of the genes that `preprocess` found variable."""
     n_signal: int | None = None
-    """How many components `preprocess` found above noise."""
+    """This many components stood above noise in `preprocess`."""
     annotations: Annotations = field(default_factory=Annotations)
-    """The cells' samples, positions and other columns."""
+    """This gives the cells' samples, positions and other columns."""
 
     @property
     def n_cells(self) -> int:

@@ -70,7 +70,16 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the archetypes. A weight of n counts a row n times; `y` is ignored."""
+        """Find the archetypes.
+
+        Args:
+            X: The cells × dimensions.
+            y: This is ignored.
+            sample_weight: A weight for each row. A weight of n counts the row n times.
+
+        Returns:
+            The fitted estimator.
+        """
         k = archetype_count(self.n_archetypes)
         recipe = Recipe.of(
             self.initializer, self.optimizer, self.coreset, self.delta, self.n_restarts, self.robust
@@ -88,11 +97,11 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def fit_transform(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Array:
-        """Find the archetypes and return the usages."""
+        """Find the archetypes as `fit` does, and return the rows' usages."""
         return self.fit(X, sample_weight=sample_weight).usage_.copy()
 
     def transform(self, X: ArrayLike) -> Array:
-        """Return each row's usages: the mixture of archetypes nearest to it."""
+        """Return the usages of each row of `X`: the mixture of archetypes nearest to it."""
         check_is_fitted(self)
         cells = self._cells(X, None, reset=False)
         if is_dask(X):
@@ -104,7 +113,7 @@ class Archetypes(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return _usage(self.archetypes_, cells)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
-        """Return the points that usages stand for."""
+        """Return the points that the usages in `X` stand for."""
         check_is_fitted(self)
         return np.asarray(check_array(X) @ self.archetypes_)
 

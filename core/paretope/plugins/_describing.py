@@ -33,9 +33,9 @@ class Encoder(NamedTuple):
     """An embedder's own way from expression to the dimensions that were fitted."""
 
     genes: "pd.Index"
-    """The genes that a block must hold, in this order."""
+    """A block must hold these genes, in this order."""
     depth: float | None
-    """The total that each cell's counts were scaled to, if the embedder read counts."""
+    """Each cell's counts were scaled to this total, if the embedder read counts."""
     place: Callable[[ExpressionBlock], Array]
     """This turns a block of those genes into the cells' coordinates."""
 
@@ -45,11 +45,11 @@ class _Placed:
     """Cells with a value for each archetype."""
 
     names: tuple[str, ...]
-    """The archetypes' names."""
+    """These are the archetypes' names."""
     usage: Array
-    """Cells × K usages, or for some mappers scores."""
+    """These are the usages as cells × K, or for some mappers scores."""
     annotations: Annotations
-    """The cells' samples, positions, graphs and other columns."""
+    """This gives the cells' samples, positions, graphs and other columns."""
 
     @property
     def obs(self) -> "pd.DataFrame":
@@ -86,11 +86,11 @@ class Subject(_Placed):
     """A fit together with its cells. Every per-cell value covers the same cells, in one order."""
 
     positions: Array
-    """The archetypes, as K × D."""
+    """These are the archetypes, as K × D."""
     cells: Cells
-    """The cells in the dimensions that were fitted."""
+    """These are the cells, in the dimensions that were fitted."""
     programs: Array | None
-    """K × genes shares of each archetype's counts, if the optimizer gave them."""
+    """These are the K × genes shares of each archetype's counts, if the optimizer gave them."""
     _stored: _Stored
 
     @cached_property
@@ -156,12 +156,17 @@ class Findings:
     record: Mapping[str, Any] = field(default_factory=dict)
     """The core fills this with the plugin, its parameters and its version."""
     per_cell: Mapping[str, Array] = field(default_factory=dict)
-    """Named arrays with one value for each cell. Each becomes a column of `obs`."""
+    """Each of these named arrays has one value for each cell, and becomes a column of `obs`."""
 
     def top(self, n: int = 10) -> "pd.DataFrame":
-        """Return each archetype's `n` highest positive scores, among the significant ones.
+        """Return each archetype's highest positive scores, among the significant ones.
 
-        Those are the rows marked `enriched` or, without that column, with `p_adjusted` ≤ 0.05.
+        Args:
+            n: Each archetype gets at most this many rows.
+
+        Returns:
+            Rows of `table` that are marked `enriched` or, without that column, have `p_adjusted` ≤
+            0.05. Where nothing was tested, every row counts.
         """
         positive = self.table[self.table["score"] > 0]
         if "enriched" in positive:
@@ -174,7 +179,7 @@ class Findings:
         return ranked.groupby("archetype", observed=True).head(n).reset_index(drop=True)
 
     def wide(self, column: str = "score") -> "pd.DataFrame":
-        """Return one column as an archetypes × features table."""
+        """Return one `column` of the table as archetypes × features."""
         table = self.table.pivot(index="archetype", columns="feature", values=column)
         rows, columns = (list(self.table[name].unique()) for name in ("archetype", "feature"))
         return table.reindex(index=rows, columns=columns)
@@ -195,9 +200,9 @@ class Mapped:
     """What a mapper returns if it has more to say of each cell than its place."""
 
     values: Array
-    """Target cells × archetypes, with NaN for a cell that cannot be placed."""
+    """These are the target's cells × archetypes, with NaN for a cell that cannot be placed."""
     per_cell: Mapping[str, Array] = field(default_factory=dict)
-    """Named arrays with one value for each cell, such as a confidence. They go to `obs`."""
+    """Each of these named arrays, such as a confidence, becomes a column of the target's `obs`."""
 
 
 class Mapper(Plugin):
