@@ -218,6 +218,9 @@ def test_the_command_opens_a_viewer_or_names_what_is_missing(
     assert main(["view", str(tmp_path / "a.zarr")]) == 0
     assert [layer.name for layer in shown[0].layers] == ["image (hires)", "cells"]
     shown[0].close()
+    assert main(["view", str(tmp_path / "a.zarr"), "--reader=zarr", "--set=zarr.lazy=false"]) == 0
+    assert [layer.name for layer in shown[1].layers] == ["image (hires)", "cells"]
+    shown[1].close()
     assert (
         main(["view", str(tmp_path / "b.zarr")]) == 1 and "no positions" in capsys.readouterr().err
     )
