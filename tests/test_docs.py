@@ -20,6 +20,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     exec("\n".join(blocks), {})
 
 
-def test_the_guide_shows_the_example_plugin_as_it_is():
-    source = (DOCS / "example_plugin/paretope_example/characterizer.py").read_text(encoding="utf-8")
+@pytest.mark.parametrize("kind", ["characterizer", "view"])
+def test_the_guide_shows_the_example_plugin_as_it_is(kind):
+    source = (DOCS / f"example_plugin/paretope_example/{kind}.py").read_text(encoding="utf-8")
     assert source in (DOCS / "plugins.md").read_text(encoding="utf-8")

@@ -14,3 +14,40 @@ PROFILES = "paretope:profiles"
 """Gives the archetypes × genes scores that gene sets, crosstalk and mapping start from."""
 ELLIPSOIDS = "paretope:bootstrap"
 """The criterion that tells how far the archetypes move when cells are resampled."""
+
+MARKERS = "paretope:quantile"
+"""Tests which genes mark each archetype."""
+SHAPE = "paretope:shape"
+"""Tells whether the cells really fill a polytope."""
+GENE_SETS = ("paretope:ulm", "paretope:ora")
+"""These score the gene sets that the user gives."""
+COVARIATES = "paretope:covariates"
+"""Tests the columns of `obs`."""
+CONDITIONS = "paretope:conditions"
+"""Compares conditions between samples."""
+CROSSTALK = "paretope:crosstalk"
+"""Finds the ligands and receptors that link archetypes."""
+STRUCTURE = "paretope:spatial_structure"
+"""Measures how the archetypes are arranged in a tissue."""
+
+_MIN_CELLS_FOR_TESTS = 100
+
+
+def after_fit(n_cells: int, n_genes: int) -> list[str]:
+    """List the characterizers that the command line and the panels run after a fit.
+
+    Args:
+        n_cells: The number of cells.
+        n_genes: The number of genes, which is 0 where there is only an embedding.
+
+    Returns:
+        The names of those that suit data of this size, each with its provider.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.defaults.after_fit(50, 2000) == [pt.defaults.CHARACTERIZER]
+        True
+    """
+    testable = n_cells >= _MIN_CELLS_FOR_TESTS
+    suits = {CHARACTERIZER: n_genes > 0, SHAPE: testable, MARKERS: testable and n_genes > 1}
+    return [name for name, suited in suits.items() if suited]

@@ -54,7 +54,7 @@ class Jupyter:
         if k is not None:
             self.enter(forms.k.controls["n_archetypes"], str(k))
         if genes is not None:
-            self.enter(forms.preprocessing.controls["n_top_genes"], str(genes))
+            self.enter(forms.embedder.form.controls["n_top_genes"], str(genes))
         if optimizer is not None:
             forms.plugins["optimizer"].show_plugin(optimizer, {})
         return self.run
@@ -246,7 +246,7 @@ def test_the_forms_show_what_is_stored(start, folder):
     panels.press(panels.save)
     panels = start("cells.zarr")
     forms = panels.forms
-    assert forms.preprocessing.values == {"n_top_genes": 100}
+    assert forms.embedder.parameters == {"n_top_genes": 100}
     assert (forms.k.values, forms.options.values) == (
         {"n_archetypes": 3},
         {"n_dims": 4, "delta": 0.1},

@@ -38,7 +38,7 @@ def raw():
 def test_the_history_is_a_script_that_gives_the_same_result(tmp_path):
     explorer = pt.widgets.explore(raw(), tissue=pt.simulate.tissue(200, 300, 3))
     fit = opened(explorer, "Fit")
-    fit.preprocessing.controls["n_top_genes"].value = "200"
+    fit.embedder.form.controls["n_top_genes"].value = "200"
     fit.options.controls["delta"].value = "0.05"
     fit.plugins["optimizer"].form.controls["tolerance"].value = "1e-7"
     press(choose := opened(explorer, "Choose K"), choose.run)
@@ -106,11 +106,11 @@ def test_a_lasso_never_replaces_a_column_of_the_users(fitted):
 
 def test_a_selection_is_offered_in_other_panels_which_keep_their_choices(fitted):
     explorer = pt.widgets.explore(fitted)
-    batches = opened(explorer, "Fit").preprocessing.controls["batch_key"]
+    batches = opened(explorer, "Fit").embedder.form.controls["batch_key"]
     condition = opened(explorer, "Conditions").form.form.controls["condition"]
     batches.value, condition.value = "donor", "condition"
     opened(explorer, "Space").plot._finish([(0, 0), (9, 0), (9, 9)])
-    assert opened(explorer, "Fit").preprocessing.values["batch_key"] == "donor"
+    assert opened(explorer, "Fit").embedder.parameters["batch_key"] == "donor"
     form = opened(explorer, "Conditions").form.form
     # The browser may be sending a choice to the control that it shows, so that one must stay.
     assert form.controls["condition"] is condition and form.values == {"condition": "condition"}

@@ -168,7 +168,7 @@ def test_plugins_run_from_their_forms_and_results_are_saved(viewer, section, tmp
         assert dock.scene.placed.key == f"archetypes_{mapper}" and dock.view.view.value[0] == space
         assert (dock.view.colour.findText("blend of archetypes") >= 0) == (mapper == "simplex")
     run(2, "characterizer", "spatial_structure")
-    assert runner.table.rowCount() == 3
+    assert dock.findings.isVisible() and dock.findings.table.rowCount() == 3
     runner.fit.k.controls["n_archetypes"].setText("2")
     run(0, "optimizer", "pcha")
     dock.save.click()

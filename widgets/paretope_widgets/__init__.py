@@ -6,6 +6,7 @@ from typing import Any
 _PANELS = ("Fit", "ChooseK", "Space", "Archetype", "Conditions", "Crosstalk", "Tissue")
 _HOMES = {
     "report": "page",
+    "get_results": "results",
     "inside": "interactive.regions",
     "read_reference": "interactive.reference",
     "view": "napari.window",

@@ -19,6 +19,11 @@ def if_current(get: Callable[..., Result], *arguments: Any) -> Result | None:
         return None
 
 
+def n_genes(adata: AnnData, layer: str | None = None) -> int:
+    """Count the genes that can be read, which is none where there is only an embedding."""
+    return adata.n_vars if adata.X is not None or layer is not None else 0
+
+
 def placements(adata: AnnData) -> list[pt.Placement]:
     """List the fits and maps that are current."""
     found = (if_current(pt.get_placement, adata, key) for key in pt.get_keys(adata))

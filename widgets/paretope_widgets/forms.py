@@ -1,6 +1,6 @@
 """A plugin's parameters as fields, for the Jupyter and Qt forms and for the command line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -45,9 +45,7 @@ class Field:
             elif "enum" in each or "const" in each:
                 choices += each.get("enum", [each.get("const")])
             elif adata is not None and (part := each.get("refers_to", own.get("refers_to"))):
-                choices += _names(
-                    pt.get_columns(adata) if part == "obs" else getattr(adata, part)
-                ) or [None]
+                choices += _names_in(adata, part) or [None]
             elif each.get("type") not in ("array", "object") and each:
                 return cls(name, own.get("description", ""), default, types, None, bool(lists))
         if not lists:
@@ -155,7 +153,8 @@ class PluginChoice:
 
 
 def plugin_names(kind: str, first: str | None = None) -> list[str]:
-    """List one kind's plugins, `first` at the top."""
+    """List one kind's plugins as a menu names them, `first` at the top."""
+    first = first and plugins.shortest(kind, first)
     return sorted(plugins.names(kind), key=lambda name: name != first)
 
 
@@ -171,9 +170,14 @@ def plugin_choice(kind: str, name: str, adata: "AnnData | None") -> PluginChoice
     )
 
 
-def _names(keys: Iterable[object]) -> list[str]:
-    """List what a menu may offer. anndata can list `X` as a layer with no name."""
-    return [str(key) for key in keys if key and not str(key).startswith("paretope_")]
+def _names_in(adata: "AnnData | None", part: str) -> list[str]:
+    """List what a menu may offer of `obs`, `obsm`, `obsp` or `layers`: all but paretope's own."""
+    if adata is None:
+        return []
+    keys = pt.get_columns(adata) if part == "obs" else getattr(adata, part)
+    ours = ("paretope_", *(pt.get_keys(adata) if part == "obsm" else ()))
+    # anndata can list `X` as a layer with no name.
+    return [str(key) for key in keys if key and not str(key).startswith(ours)]
 
 
 def _options(part: Mapping[str, Any], schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -186,41 +190,42 @@ def _options(part: Mapping[str, Any], schema: Mapping[str, Any]) -> list[Mapping
 
 
 # The verbs' own options, which are no plugin's parameters.
-K = Field("n_archetypes", "K. Leave it empty to have it chosen.", None, ("integer", "null"))
-_SEED = Field("random_state", "Seeds every random choice.", 0, ("integer", "null"))
+K = Field(
+    "n_archetypes",
+    "This many archetypes are fitted. Leave it empty to have the number chosen.",
+    None,
+    ("integer", "null"),
+)
+_SEED = Field("random_state", "This number seeds every random choice.", 0, ("integer", "null"))
 
 
 def preprocess_fields(adata: "AnnData | None") -> list[Field]:
-    """Return the options of `preprocess`, with the data's layers and columns to choose from."""
-    layers, columns = ((), ()) if adata is None else (adata.layers, pt.get_columns(adata))
-    kinds, rules = (None, "counts", "log", "scaled", "traits"), ("leading", "paper")
+    """Return the options that `preprocess` has for every embedder."""
+    kinds = (None, "counts", "log", "scaled", "traits")
+    holds = "Say what the matrix holds. By default its values tell."
     return [
-        _data_field("layer", "Read this layer instead of X.", layers),
-        Field("values", "What the matrix holds; by default its values tell.", None, choices=kinds),
-        Field("n_top_genes", "Variable genes for the PCA.", 2000, ("integer",)),
-        Field("n_dims", "Dimensions to keep; by default shuffles tell.", None, ("integer", "null")),
-        Field("dimension_rule", "How the shuffles are read.", "leading", choices=rules),
-        _data_field("batch_key", "Merge these batches with Harmony.", columns),
+        _data_field("layer", "Read this layer instead of X.", adata, "layers"),
+        Field("values", holds, None, choices=kinds),
         _SEED,
     ]
 
 
 def fit_fields(adata: "AnnData") -> list[Field]:
     """Return the options of `fit`, with the data's embeddings and layers to choose from."""
-    ours = tuple(pt.get_keys(adata))
-    embeddings = [name for name in adata.obsm if not name.startswith(ours)]
+    embedding = "Fit this embedding. By default the preprocessing's is fitted."
+    dimensions = "Fit this many dimensions. By default those above noise are fitted."
     weightings = (None, "huber", "bisquare")
     return [
-        _data_field("use_rep", "The embedding; by default the preprocessing's.", embeddings),
-        Field("n_dims", "Dimensions to fit; by default those above noise.", None, K.types),
+        _data_field("use_rep", embedding, adata, "obsm"),
+        Field("n_dims", dimensions, None, K.types),
         Field("delta", "Let archetypes reach beyond the cells by this share.", 0.0, ("number",)),
-        Field("robust", "Lower the weight of outliers.", None, choices=weightings),
+        Field("robust", "Lower the weight of outliers by this rule.", None, choices=weightings),
         Field("n_restarts", "Keep the best of this many starts.", 1, ("integer",)),
-        _data_field("layer", "The raw counts, for an optimizer that reads them.", adata.layers),
+        _data_field("layer", "An optimizer that needs counts reads this layer.", adata, "layers"),
         _SEED,
     ]
 
 
-def _data_field(name: str, description: str, names: Iterable[object]) -> Field:
-    """Return an optional choice among the names of columns, layers or embeddings."""
-    return Field(name, description, None, choices=(None, *_names(names)))
+def _data_field(name: str, description: str, adata: "AnnData | None", part: str) -> Field:
+    """Return an optional choice among the names in one part of the data."""
+    return Field(name, description, None, choices=(None, *_names_in(adata, part)))

@@ -45,6 +45,7 @@ from paretope.plugins._registry import (
     shortest,
     unregister,
 )
+from paretope.plugins._viewing import Page, Plot, Result, View
 from paretope.toolkit.sampling import Sample
 
 __all__ = [
@@ -78,12 +79,15 @@ __all__ = [
     "ObspKey",
     "Offer",
     "Optimizer",
+    "Page",
+    "Plot",
     "Plugin",
     "Problem",
     "Projection",
     "Published",
     "Reader",
     "Region",
+    "Result",
     "Sample",
     "Solution",
     "Subject",
@@ -91,6 +95,7 @@ __all__ = [
     "Sweep",
     "Task",
     "Verdict",
+    "View",
     "available",
     "create",
     "find",

@@ -21,6 +21,7 @@ from paretope.testing._cases import METHODS, K, planted, run, stored
 from paretope.testing._probes import expect, probed
 from paretope.testing._readers import reader_checks
 from paretope.testing._recovery import recovers_planted_truth
+from paretope.testing._showing import renders_in_report, view_checks
 from paretope.toolkit.matching import pair_up
 from paretope.toolkit.pca import project_genes
 
@@ -41,6 +42,8 @@ def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
     """
     if isinstance(plugin, Reader):
         return reader_checks(plugin)
+    if plugin.kind == "view":
+        return view_checks()
     checks: list[Callable[[Any], None]] = [
         valid_output,
         deterministic,
@@ -48,6 +51,7 @@ def checks_for(plugin: Plugin) -> list[Callable[[Any], None]]:
         recovers_planted_truth,
         cancels,
         survives_storage,
+        renders_in_report,
     ]
     if (
         plugin.kind == "optimizer"

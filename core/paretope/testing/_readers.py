@@ -94,7 +94,7 @@ def reaches_a_report(reader: Reader) -> None:
             pt.preprocess(adata, n_dims=5)
         pt.fit(adata, K)
         pt.write(adata, stored := path.with_name("result.h5ad"))
-        pt.widgets.report(pt.read(stored), report := path.with_name("report.html"))
+        pt.widgets.report(pt.read(stored), report := path.with_name("report.html"), strict=True)
         expect(pt.get_fit(adata).names[0] in report.read_text("utf-8"), "the report has no fit")
 
 

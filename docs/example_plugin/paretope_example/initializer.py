@@ -15,6 +15,7 @@ class Remote(Initializer):
     """Start each archetype on the cell that lies furthest from the mean and those before it."""
 
     contract = 1
+    supports = ("weights",)
 
     def initialize(self, cells: Cells, n_archetypes: int, context: Context) -> Array:
         """Choose one cell after another."""

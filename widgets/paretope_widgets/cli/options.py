@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 
-from paretope import __version__
+from paretope import __version__, defaults
 
 
 def parser() -> ArgumentParser:
@@ -16,92 +16,166 @@ def parser() -> ArgumentParser:
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        return commands.add_parser(name, help=summary, description=summary)
 
-    demo = command("demo", "analyse simulated cells with known archetypes")
+    demo = command("demo", "Analyse simulated cells with known archetypes.")
     demo.add_argument(
-        "-o", "--out", type=Path, default=Path("paretope-demo"), help="the output folder"
+        "-o",
+        "--out",
+        type=Path,
+        default=Path("paretope-demo"),
+        help="Write the results to this folder.",
     )
-    demo.add_argument("--overwrite", action="store_true", help="replace earlier results there")
+    demo.add_argument(
+        "--overwrite", action="store_true", help="Replace any earlier results in that folder."
+    )
 
-    _add_run(command("run", "go from counts to archetypes, their genes and a report"))
+    _add_run(command("run", "Go from counts to archetypes, their genes and a report."))
 
-    add = command("view", "show a tissue and its archetypes in napari").add_argument
-    add("input", help="an .h5ad file, a zarr or SpatialData store, or an instrument's output")
+    add = command("view", "Show a tissue and its archetypes in napari.").add_argument
+    add("input", help="Open this .h5ad file, zarr or SpatialData store, or instrument's output.")
     _add_reader(add)
-    add("--image", metavar="PATH", help="an OME-Zarr image to put behind the cells")
-    add("--key", help="the fit or mapper's result to show first")
-    add("--section", metavar="NAME", help="the section to show first")
+    add("--image", metavar="PATH", help="Put this OME-Zarr image behind the cells.")
+    add("--key", help="Show this fit or mapper's result first.")
+    add("--section", metavar="NAME", help="Show this section first.")
 
-    plugins = command("plugins", "list the installed plugins")
+    plugins = command("plugins", "List the installed plugins.")
+    named = "Give the plugin's name, or provider:name if several packages have it."
     actions = plugins.add_subparsers(dest="action", metavar="ACTION")
-    actions.add_parser("show", help="describe a plugin and its parameters").add_argument("name")
-    actions.add_parser("check", help="run the conformance checks on a plugin").add_argument("name")
+    actions.add_parser("show", help="Describe a plugin and its parameters.").add_argument(
+        "name", help=named
+    )
+    actions.add_parser("check", help="Run the conformance checks on a plugin.").add_argument(
+        "name", help=named
+    )
 
     add = command(
-        "benchmark", "compare initializers, optimizers and coresets on your data"
+        "benchmark", "Compare initializers, optimizers and coresets on your data."
     ).add_argument
-    add("input", help="as for run, or an .npy embedding")
+    add("input", help="Read this file, which may also be an .npy embedding.")
     _add_reader(add)
-    add("-k", "--n-archetypes", type=int, metavar="K", required=True)
-    add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
-    add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
-    add("--seeds", type=int, default=3, metavar="N", help="fits for each row (default: 3)")
-    add("--max-seconds", type=float, default=10, metavar="S", help="stop slower fits (default: 10)")
+    add("-k", "--n-archetypes", type=int, metavar="K", required=True, help="Fit K archetypes.")
+    add("--use-rep", metavar="KEY", help="Fit this embedding in obsm.")
+    add(
+        "--n-dims",
+        type=int,
+        metavar="N",
+        help="Fit N dimensions. By default those above noise are fitted.",
+    )
+    add(
+        "--seeds",
+        type=int,
+        default=3,
+        metavar="N",
+        help="Make N fits for each row of the table. The default is 3.",
+    )
+    add(
+        "--max-seconds",
+        type=float,
+        default=10,
+        metavar="S",
+        help="Stop a fit after S seconds. The default is 10.",
+    )
     return root
 
 
 def _add_reader(add: Callable[..., object], what: str = "reader's option") -> None:
-    add("--reader", metavar="NAME", help="read the input with this (default: told from its name)")
+    add(
+        "--reader",
+        metavar="NAME",
+        help="Read the input with this plugin. By default the path tells which.",
+    )
     add(
         "--set",
         metavar="NAME.PARAMETER=VALUE",
         action="append",
         default=[],
-        help=f"set a {what}; repeatable",
+        help=f"Set a {what}. This option can be repeated.",
     )
+
+
+def _add_plugin(add: Callable[..., object], option: str, default: str, sentence: str) -> None:
+    name = default.partition(":")[2]
+    add(option, metavar="NAME", default=default, help=f"{sentence} The default is {name}.")
 
 
 def _add_run(run: ArgumentParser) -> None:
     run.add_argument(
         "input",
-        help="an .h5ad file, a zarr or SpatialData store, an instrument's output, or a table",
+        help="Read this .h5ad file, zarr or SpatialData store, instrument's output, or table.",
     )
-    run.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
-    run.add_argument("--overwrite", action="store_true", help="replace earlier results there")
-    run.add_argument("--seed", type=int, default=0, help="seeds every random choice (default: 0)")
+    run.add_argument(
+        "-o", "--out", type=Path, required=True, help="Write the results to this folder."
+    )
+    run.add_argument(
+        "--overwrite", action="store_true", help="Replace any earlier results in that folder."
+    )
+    run.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        help="This number seeds every random choice. The default is 0.",
+    )
 
     add = run.add_argument_group("data").add_argument
-    add("--layer", help="read this layer instead of X")
+    add("--layer", help="Read this layer instead of X.")
     add(
         "--values",
         choices=["counts", "log", "scaled", "traits"],
-        help="what the matrix holds (default: told from its values)",
+        help="Say what the matrix holds. By default its values tell.",
     )
-    add("--batch-key", metavar="COL", help="merge these batches with Harmony")
-    add("--use-rep", metavar="KEY", help="fit this embedding in obsm")
-    add("--n-dims", type=int, metavar="N", help="dimensions to fit (default: those above noise)")
+    add(
+        "--batch-key", metavar="COL", help="Have the embedder merge the batches in this obs column."
+    )
+    add("--use-rep", metavar="KEY", help="Fit this embedding in obsm.")
+    add(
+        "--n-dims",
+        type=int,
+        metavar="N",
+        help="Fit N dimensions. By default those above noise are fitted.",
+    )
 
     add = run.add_argument_group("tables (.csv, .tsv, .xlsx)").add_argument
     add(
-        "--genes-in", choices=["rows", "columns"], help="the table holds expression, this way round"
+        "--genes-in",
+        choices=["rows", "columns"],
+        help="Read the table as expression, with its genes in the rows or in the columns.",
     )
-    add("--drop-missing", action="store_true", help="leave out rows that lack a value")
-    add("--table", metavar="NAME", help="the sheet, or the table of a SpatialData store")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if ambiguous")
-    add("--encoding", help="the text encoding, if not Unicode or Western European")
+    add("--drop-missing", action="store_true", help="Leave out the rows that lack a value.")
+    add(
+        "--table",
+        metavar="NAME",
+        help="Read this sheet of a workbook, or this table of a SpatialData store.",
+    )
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="Give the decimal mark, if the table leaves it in doubt.",
+    )
+    add("--encoding", help="Give the text's encoding, if it is not Unicode or Western European.")
 
     add = run.add_argument_group("large data").add_argument
-    add("--lazy", action="store_true", help="leave the matrix on disk (default: if it is large)")
     add(
-        "--scheduler", metavar="ADDRESS", help="work on this dask cluster, which can read the input"
+        "--lazy",
+        action="store_true",
+        help="Leave the matrix on disk. By default only a large one stays there.",
     )
-    add("--in-place", action="store_true", help="also add the results to the input store")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Work on this dask cluster, whose workers must be able to read the input.",
+    )
+    add("--in-place", action="store_true", help="Also add the results to the input store.")
 
     add = run.add_argument_group("tissue").add_argument
-    add("--spatial", metavar="FILE", help="map the archetypes onto this tissue")
-    add("--mapper", metavar="NAME", default="ulm", help="ulm for scores, or simplex for usages")
-    add("--section-key", metavar="COL", help="the column of sections (default: looked for)")
+    add("--spatial", metavar="FILE", help="Map the archetypes onto this tissue.")
+    _add_plugin(add, "--mapper", defaults.MAPPER, "This plugin does the mapping.")
+    add(
+        "--section-key",
+        metavar="COL",
+        help="This obs column holds the sections. By default it is looked for.",
+    )
 
     add = run.add_argument_group("fit").add_argument
     add(
@@ -109,34 +183,54 @@ def _add_run(run: ArgumentParser) -> None:
         "--n-archetypes",
         type=int,
         metavar="K",
-        help="archetypes (default: chosen from 2 to 8)",
+        help="Fit K archetypes. By default their number is chosen from 2 to 8.",
     )
     add(
         "--delta",
         type=float,
         default=0.0,
-        help="let archetypes reach beyond the cells by this share",
+        help="Let archetypes reach beyond the cells by this share.",
     )
-    add("--restarts", type=int, default=1, metavar="N", help="keep the best of N starts")
-    add("--robust", choices=["huber", "bisquare"], help="lower the weight of outliers")
+    add("--restarts", type=int, default=1, metavar="N", help="Keep the best of N starts.")
+    add(
+        "--robust", choices=["huber", "bisquare"], help="Lower the weight of outliers by this rule."
+    )
 
     add = run.add_argument_group("what the archetypes do").add_argument
-    add("--gene-sets", metavar="FILE", help="a GMT file, a network table, or a name like hallmark")
     add(
-        "--sample-key", metavar="COL", help="the obs column of donors; also tests the other columns"
+        "--gene-sets",
+        metavar="FILE",
+        help="Score the gene sets in this GMT file, network table, or resource such as hallmark.",
     )
-    add("--condition", metavar="COL", help="compare these conditions, between samples")
+    add(
+        "--sample-key",
+        metavar="COL",
+        help="This obs column holds the donors. With it, the other columns are tested too.",
+    )
+    add(
+        "--condition",
+        metavar="COL",
+        help="Compare the conditions in this obs column between samples.",
+    )
 
-    add = run.add_argument_group("plugins", "`paretope plugins` lists them").add_argument
-    add("--initializer", metavar="NAME", default="aa++")
-    add("--optimizer", metavar="NAME", default="active_set")
-    add("--coreset", metavar="NAME")
-    add("--criterion", metavar="NAME", action="append", help="choose K with these; repeatable")
+    add = run.add_argument_group(
+        "plugins", "`paretope plugins` lists those that are installed."
+    ).add_argument
+    _add_plugin(add, "--embedder", defaults.EMBEDDER, "This plugin gives the cells coordinates.")
+    _add_plugin(add, "--initializer", defaults.INITIALIZER, "This plugin starts each fit.")
+    _add_plugin(add, "--optimizer", defaults.OPTIMIZER, "This plugin fits the archetypes.")
+    add("--coreset", metavar="NAME", help="Fit the sample of cells that this plugin draws.")
+    add(
+        "--criterion",
+        metavar="NAME",
+        action="append",
+        help="Choose K with this criterion. This option can be repeated.",
+    )
     add(
         "--characterize",
         metavar="NAME",
         action="append",
         default=[],
-        help="run this too; repeatable",
+        help="Run this characterizer too. This option can be repeated.",
     )
     _add_reader(add, "plugin's parameter")

@@ -9,13 +9,25 @@ from typing import Any
 from anndata import AnnData
 
 import paretope as pt
+from paretope import defaults
 from paretope.errors import InputError, import_extra, unknown
-from paretope.plugins import Characterizer, Coreset, Criterion, Initializer, Mapper, Optimizer
+from paretope.plugins import (
+    Characterizer,
+    Coreset,
+    Criterion,
+    Embedder,
+    Initializer,
+    Mapper,
+    Optimizer,
+    find,
+    shortest,
+)
 from paretope.toolkit.usage import MAX_ARCHETYPES
+from paretope_widgets import results
 from paretope_widgets.cli.output import require_writable, write_results
 from paretope_widgets.cli.settings import Settings
 from paretope_widgets.cli.steps import Steps
-from paretope_widgets.defaults import has_genes, usual_characterizers
+from paretope_widgets.current import n_genes
 from paretope_widgets.plots.findings import feature_labels
 
 _CONNECT_SECONDS = 10
@@ -64,6 +76,10 @@ def analyse(
     _check_options(adata, tissue, options)
 
     # Every plugin is configured first, so that a mistake shows before the work.
+    embedder = settings.create(Embedder, options.embedder, batch_key=options.batch_key)
+    if options.batch_key is not None and "batch_key" not in embedder.parameters():
+        name = shortest("embedder", options.embedder)
+        raise InputError(f"The embedder {name!r} cannot merge batches. Leave out --batch-key.")
     recipe: dict[str, Any] = {
         "initializer": settings.create(Initializer, options.initializer),
         "optimizer": settings.create(Optimizer, options.optimizer),
@@ -84,23 +100,19 @@ def analyse(
         "net": options.gene_sets,
         "section_key": options.section_key,
     }
-    asked = _asked_for(options)
+    asked, genes = _asked_for(options), n_genes(adata, options.layer)
     characterizers = {
         name: settings.create(Characterizer, name, **shared)
-        for name in dict.fromkeys([*usual_characterizers(adata, options.layer), *asked])
+        for name in dict.fromkeys([*defaults.after_fit(adata.n_obs, genes), *asked])
     }
     mapper = None if tissue is None else settings.create(Mapper, options.mapper)
     spatial = find_spec("squidpy") and (tissue is not None or pt.has_tissue(adata))
-    structure = settings.create(Characterizer, "spatial_structure", **shared) if spatial else None
+    structure = settings.create(Characterizer, defaults.STRUCTURE, **shared) if spatial else None
     settings.require_all_used()
 
-    if has_genes(adata, options.layer):
+    if genes:
         pt.preprocess(
-            adata,
-            layer=options.layer,
-            values=options.values,
-            batch_key=options.batch_key,
-            random_state=options.seed,
+            adata, embedder, layer=options.layer, values=options.values, random_state=options.seed
         )
     k = options.n_archetypes
     if criteria:
@@ -112,14 +124,14 @@ def analyse(
     with steps.attempt("the summary", asked=False):
         _say(fit.summary())
     for name, each in characterizers.items():
-        with steps.attempt(name, asked=name in asked):
-            pt.characterize(adata, each, random_state=options.seed)
-    if fit.unit == "rows" and "covariates" not in asked:
+        with steps.attempt(_label(name), asked=name in asked):
+            pt.characterize(adata, each, random_state=options.seed, **results.key_added(name))
+    if fit.unit == "rows" and defaults.COVARIATES not in asked:
         # Each row of a table is an individual, unless --sample-key says otherwise.
-        with steps.attempt("covariates", asked=False):
-            pt.characterize(adata, "covariates", sample_key=None)
-    if structure is not None and pt.has_tissue(adata) and "spatial_structure" not in asked:
-        with steps.attempt("spatial_structure", asked=False):
+        with steps.attempt(_label(defaults.COVARIATES), asked=False):
+            pt.characterize(adata, defaults.COVARIATES, sample_key=None)
+    if structure is not None and pt.has_tissue(adata) and defaults.STRUCTURE not in asked:
+        with steps.attempt(_label(defaults.STRUCTURE), asked=False):
             pt.characterize(adata, structure)
     mapped = None
     if tissue is not None and mapper is not None:
@@ -128,7 +140,7 @@ def analyse(
             pt.project(adata, tissue, mapper, key_added=key, random_state=options.seed)
             mapped = tissue
         if mapped is not None and structure is not None:
-            with steps.attempt("spatial_structure of the tissue", asked=False):
+            with steps.attempt(f"{_label(defaults.STRUCTURE)} of the tissue", asked=False):
                 pt.characterize(mapped, structure, key=key)
     try:
         has_report = write_results(adata, mapped, options, title, steps)
@@ -143,6 +155,10 @@ def analyse(
     return fit
 
 
+def _label(characterizer: str) -> str:
+    return shortest("characterizer", characterizer)
+
+
 def _say(text: str) -> None:
     with suppress(OSError):  # the reader of a pipe may have left
         print(text)
@@ -152,8 +168,8 @@ def _print_archetypes(adata: AnnData, fit: pt.Fit) -> None:
     if fit.unit == "rows":
         for name, rows in fit.nearest().groupby("archetype", observed=True):
             _say(f"  Nearest to {name}: {', '.join(rows['name'])}")
-    elif (profiles := pt.get_findings(adata).get("profiles")) is not None:
-        top = profiles.top(6)
+    elif described := results.of_findings(adata, fit, defaults.CHARACTERIZER):
+        top = described[-1].findings.top(6)
         for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
             _say(f"  {name}: {', '.join(labels)}")
 
@@ -178,9 +194,9 @@ def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -
 def _asked_for(options: Namespace) -> list[str]:
     """List the characterizers that the options call for, then those asked for by name."""
     implied = {
-        "ulm": options.gene_sets,
-        "ora": options.gene_sets,
-        "covariates": options.sample_key,
-        "conditions": options.condition,
+        **dict.fromkeys(defaults.GENE_SETS, options.gene_sets),
+        defaults.COVARIATES: options.sample_key,
+        defaults.CONDITIONS: options.condition,
     }
-    return [*filter(implied.get, implied), *options.characterize]
+    named = (find("characterizer", name).full_name for name in options.characterize)
+    return [*filter(implied.get, implied), *named]

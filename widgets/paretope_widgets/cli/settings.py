@@ -7,7 +7,7 @@ from anndata import AnnData
 
 import paretope as pt
 from paretope.errors import InputError, unknown
-from paretope.plugins import Plugin, Reader, create, find, load_offer, shortest
+from paretope.plugins import Offer, Plugin, Reader, create, find, load_offer
 from paretope_widgets.forms import Field
 
 Kind = TypeVar("Kind", bound=Plugin)
@@ -18,7 +18,7 @@ class Settings:
 
     def __init__(self, assignments: list[str]) -> None:
         self._given: dict[str, dict[str, str]] = {}
-        self._created: list[str] = []
+        self._created: list[Offer] = []
         for assignment in assignments:
             if not (match := re.fullmatch(r"([^=]+)\.(\w+)=(.*)", assignment, re.DOTALL)):
                 raise InputError(f"--set takes NAME.PARAMETER=VALUE; got {assignment!r}.")
@@ -26,15 +26,16 @@ class Settings:
 
     def create(self, kind: type[Kind], name: str, **defaults: Any) -> Kind:
         """Return the plugin `name`, given those `defaults` that it has a parameter for."""
-        name = shortest(kind.kind, name)
-        schema = load_offer(find(kind.kind, name)).schema()
+        offer = find(kind.kind, name)
+        schema = load_offer(offer).schema()
         fields = schema["properties"]
         parameters = {
             key: value for key, value in defaults.items() if key in fields and value is not None
         }
-        for key, text in self._given.get(name, {}).items():
+        given = self._given.get(offer.name, {}) | self._given.get(offer.full_name, {})
+        for key, text in given.items():
             parameters[key] = Field.of(key, schema).parse(text) if key in fields else text
-        self._created.append(name)
+        self._created.append(offer)
         return create(kind, name, **parameters)
 
     def read(self, path: str, reader: str | None = None, **defaults: Any) -> AnnData:
@@ -43,5 +44,6 @@ class Settings:
 
     def require_all_used(self) -> None:
         """Refuse a setting for a plugin that does not run."""
-        for name in self._given.keys() - set(self._created):
-            raise unknown("plugin in --set", name, self._created)
+        names = [offer.name for offer in self._created]
+        for name in self._given.keys() - {*names, *(offer.full_name for offer in self._created)}:
+            raise unknown("plugin in --set", name, dict.fromkeys(names))

@@ -1,7 +1,6 @@
 """The results as CSV files."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,9 @@ from anndata import AnnData
 from pyarrow import compute, csv
 
 import paretope as pt
-from paretope.errors import InputError
 from paretope.plugins import Cells
+from paretope.toolkit import Array
+from paretope_widgets.current import if_current
 
 Parts = Iterable[pd.DataFrame]
 
@@ -31,19 +31,15 @@ def tables(adata: AnnData, tissue: AnnData | None) -> Iterator[tuple[str, Parts]
     yield "archetypes", [positions.reset_index(allow_duplicates=True)]
     yield "usage", _per_cell(adata, fit)
     yield "flags", [fit.flags]
-    results: dict[str, pt.Findings | pt.Selection] = {**pt.get_findings(adata)}
-    with suppress(InputError):
-        results["selection"] = pt.get_selection(adata)
+    for name, found in pt.get_findings(adata).items():
+        yield from _of_result(name, found, adata)
+    if (selection := if_current(pt.get_selection, adata)) is not None:
+        yield from _of_result("selection", pt.Findings(selection.table, selection.details), adata)
     for key, role in {} if tissue is None else pt.get_keys(tissue).items():
         if tissue is not None and role == "projection":
             yield f"tissue_{key}", _per_cell(tissue, pt.get_placement(tissue, key))
-            results |= {
-                f"tissue_{key}_{n}": each for n, each in pt.get_findings(tissue, key).items()
-            }
-    for name, result in results.items():
-        yield name, [result.table]
-        for detail, table in result.details.items():
-            yield f"{name}_{detail}", [table]
+            for name, found in pt.get_findings(tissue, key).items():
+                yield from _of_result(f"tissue_{key}_{name}", found, tissue)
 
 
 def write_csv(parts: Parts, path: Path) -> None:
@@ -60,12 +56,32 @@ def write_csv(parts: Parts, path: Path) -> None:
             )
 
 
+def _of_result(name: str, found: pt.Findings, adata: AnnData) -> Iterator[tuple[str, Parts]]:
+    yield name, [found.table]
+    for detail, table in found.details.items():
+        yield f"{name}_{detail}", [table]
+    if found.per_cell:
+        yield f"{name}.cells", (_columns(adata, found.per_cell, rows) for rows in _parts(adata))
+
+
 def _per_cell(adata: AnnData, placed: pt.Placement) -> Parts:
+    for rows in _parts(adata):
+        values = pd.DataFrame(Cells(placed.values).take(rows).astype(np.float32))
+        values = values.set_axis(list(placed.names), axis=1).assign(dominant=placed.dominant[rows])
+        further = _columns(adata, placed.per_cell, rows)
+        yield pd.concat([further.iloc[:, :1], values, further.iloc[:, 1:]], axis=1)
+
+
+def _columns(adata: AnnData, per_cell: Mapping[str, Array], rows: Array) -> pd.DataFrame:
+    """Return some cells' names, and then their values."""
+    values = {name: each[rows] for name, each in per_cell.items()}
+    table = pd.DataFrame(values, adata.obs_names[rows].rename("cell"))
+    return table.reset_index(allow_duplicates=True)
+
+
+def _parts(adata: AnnData) -> Iterator[Array]:
     for start in range(0, adata.n_obs, _ROWS_AT_ONCE):
-        rows = np.arange(start, min(start + _ROWS_AT_ONCE, adata.n_obs))
-        values = Cells(placed.values).take(rows).astype(np.float32)
-        part = pd.DataFrame(values, adata.obs_names[rows].rename("cell"), list(placed.names))
-        yield part.assign(dominant=placed.dominant[rows]).reset_index(allow_duplicates=True)
+        yield np.arange(start, min(start + _ROWS_AT_ONCE, adata.n_obs))
 
 
 def _as_text(column: pd.Series) -> pa.Array:

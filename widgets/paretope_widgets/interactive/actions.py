@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from inspect import signature
 from typing import Any
 
 from anndata import AnnData
 
 import paretope as pt
-from paretope_widgets.current import if_current, maps_of
-from paretope_widgets.defaults import usual_characterizers
-from paretope_widgets.interactive.calls import ADATA, Call, Step, Variable, configured, keyed, step
+from paretope import defaults
+from paretope_widgets import results
+from paretope_widgets.current import if_current, maps_of, n_genes
+from paretope_widgets.interactive.calls import (
+    ADATA,
+    Call,
+    Step,
+    Variable,
+    applying,
+    configured,
+    keyed,
+    step,
+)
 from paretope_widgets.interactive.settings import Settings, recorded_choice
 
 
@@ -24,19 +33,29 @@ def fitting(adata: AnnData, key: str, settings: Settings) -> list[Step]:
     return [*before, step("fit", ADATA, *([] if k is None else [k]), **options, **keyed(key))]
 
 
+def comparing(adata: AnnData, key: str, settings: Settings, criterion: str | Call) -> list[Any]:
+    """Return the job that compares numbers of archetypes, and then fits the given or best one."""
+    before, options = settings.preparing(adata, key)
+
+    def fit(variables: dict[str, Any]) -> list[Step]:
+        k = settings.k or pt.get_selection(variables["adata"], key).recommended
+        return [step("fit", ADATA, k, **options, **keyed(key))]
+
+    return [*before, step("select", ADATA, criteria=[criterion], **options, **keyed(key)), fit]
+
+
 def describing(adata: AnnData, key: str) -> list[Step]:
     """Return the steps that say what a fit found, less those whose findings it still has."""
-    done = {*pt.get_findings(adata, key), "quantile"}  # the gene test would make a fit feel slow
-    missing = [name for name in usual_characterizers(adata) if name not in done]
+    done = set(map(results.maker, results.of_findings(adata, pt.get_fit(adata, key))))
+    done.add(defaults.MARKERS)  # the gene test would make a fit feel slow
+    missing = [name for name in defaults.after_fit(adata.n_obs, n_genes(adata)) if name not in done]
     return [replace(characterizing(key, name, {}), unasked=True) for name in missing]
 
 
 def characterizing(key: str, name: str, parameters: Mapping[str, Any]) -> Step:
     """Return the step that runs a characterizer."""
-    if parameters.keys() & signature(pt.characterize).parameters.keys():
-        plugin = configured("characterizer", name, parameters)
-        return step("characterize", ADATA, plugin, **keyed(key))
-    return step("characterize", ADATA, name, **parameters, **keyed(key))
+    options = {**results.key_added(name), **keyed(key)}
+    return applying("characterize", "characterizer", name, parameters, **options)
 
 
 def renaming(fit: pt.Fit, place: int, name: str) -> Step:

@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 from anndata import AnnData
 
 import paretope as pt
-from paretope.errors import CancelledError, InputError, ParetopeError, PluginError
+from paretope.errors import CancelledError, InputError, PluginError
 from paretope.plugins import Task, hookimpl, hooks
 from paretope_widgets.current import if_current
 from paretope_widgets.interactive import actions
 from paretope_widgets.interactive.calls import Call, Step, Variable, free_name, keyed, reading, step
 from paretope_widgets.interactive.script import as_script
 from paretope_widgets.interactive.settings import Settings
+from paretope_widgets.results import explained
 
 Source: TypeAlias = AnnData | str | os.PathLike[str]
 Job: TypeAlias = Sequence[Step | Callable[[dict[str, Any]], Iterable[Step]]]
@@ -329,11 +330,6 @@ def _tissues(variables: dict[str, Any]) -> dict[str, AnnData]:
 
 def _verb(action: Step) -> str:
     return action.call.function if action.column is None else f"the selection {action.column!r}"
-
-
-def explained(error: Exception) -> str:
-    """Return an error as a sentence for the user."""
-    return str(error) if isinstance(error, ParetopeError) else f"{type(error).__name__}: {error}"
 
 
 class _Router:

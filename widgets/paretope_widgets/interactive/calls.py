@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from inspect import signature
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,16 @@ def reading(name: str, path: str) -> Step:
 def located(path: str) -> str:
     """Return a path that leads to the same file from any working directory."""
     return path if "://" in path else str(Path(path).expanduser().absolute())
+
+
+def applying(
+    verb: str, kind: str, name: str, parameters: Mapping[str, Any], **options: Any
+) -> Step:
+    """Return the step that runs a plugin on `adata`, with its parameters among the verb's own."""
+    name = pt.plugins.shortest(kind, name)
+    if parameters.keys() & signature(getattr(pt, verb)).parameters.keys():
+        return step(verb, ADATA, configured(kind, name, parameters), **options)
+    return step(verb, ADATA, name, **parameters, **options)
 
 
 def configured(kind: str, name: str, parameters: Mapping[str, Any]) -> str | Call:

@@ -22,9 +22,25 @@ def inside(
     section: str | None = None,
     key: str | None = None,
 ) -> Array:
-    """Return a mask of the cells within any of the outlines, each a list of (x, y) corners.
+    """Return a mask of the cells that lie within any of the outlines.
 
-    The outlines are drawn on a `view` of the archetypes or, given a `section`, on the tissue.
+    Args:
+        adata: An AnnData with a fit or a mapper's result.
+        *outlines: Each outline is a list of (x, y) corners.
+        view: The layout that the outlines were drawn on, if they were not drawn on a section.
+        dims: The two dimensions on that layout's axes, counted from 0.
+        section: The section of the tissue that the outlines were drawn on.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
+
+    Returns:
+        A boolean array with a value for each cell.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> everything = [(-99, -99), (99, -99), (99, 99), (-99, 99)]
+        >>> int(pt.widgets.inside(adata, everything).sum())
+        600
     """
     if section is None:
         layout = lay_out(pt.get_placement(adata, key), view, dims)

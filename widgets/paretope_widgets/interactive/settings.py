@@ -7,15 +7,26 @@ from typing import Any
 from anndata import AnnData
 
 import paretope as pt
+from paretope import defaults
+from paretope.errors import InputError
 from paretope_widgets import forms
-from paretope_widgets.current import if_current
-from paretope_widgets.defaults import has_genes
-from paretope_widgets.interactive.calls import ADATA, Step, configured, free_name, keyed, step
+from paretope_widgets.current import if_current, n_genes
+from paretope_widgets.interactive.calls import (
+    ADATA,
+    Step,
+    applying,
+    configured,
+    free_name,
+    keyed,
+    step,
+)
+from paretope_widgets.results import full_name
+from paretope_widgets.views.pca import upgraded
 
 Choice = tuple[str | None, dict[str, Any]]  # a plugin's name, and its changed parameters
 
-PLUGINS = {"optimizer": "active_set", "initializer": "aa++", "coreset": None}
-_FIRST_SLOT = "X_pca"
+_FITTING = ("optimizer", "initializer", "coreset")
+_SCANPY_SLOT = "X_pca"  # `preprocess` steps around a user's own embedding of this name
 
 
 @dataclass(frozen=True)
@@ -26,13 +37,14 @@ class Settings:
     preprocessing: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     plugins: dict[str, Choice] = field(default_factory=dict)
+    embedder: Choice = field(default_factory=lambda: _usual("embedder"))
 
     @classmethod
     def stored(cls, adata: AnnData, key: str) -> "Settings":
         """Return those of the fit or, without one, of the latest preprocessing."""
         if (fit := if_current(pt.get_fit, adata, key)) is not None:
             return replace(cls.recorded(adata, fit.record), k=fit.n_archetypes)
-        return cls(preprocessing=_preprocessing(if_current(pt.get_preprocessing, adata)))
+        return cls(**_preprocessing(if_current(pt.get_preprocessing, adata)))
 
     @classmethod
     def recorded(cls, adata: AnnData, record: Mapping[str, Any]) -> "Settings":
@@ -41,9 +53,9 @@ class Settings:
         options = _changed(forms.fit_fields(adata), record)
         if made is not None and made.record["use_rep"] == record["use_rep"]:
             del options["use_rep"]
-        chosen = {kind: recorded_choice(kind, record[kind]) for kind in PLUGINS if kind in record}
+        chosen = {kind: recorded_choice(kind, record[kind]) for kind in _FITTING if kind in record}
         before = _preprocessing(made or if_current(pt.get_preprocessing, adata))
-        return cls(None, before, options, changed_plugins(chosen))
+        return cls(options=options, plugins=changed_plugins(chosen), **before)
 
     def preparing(
         self, adata: AnnData, replaced: str | None = None
@@ -57,10 +69,10 @@ class Settings:
             kind: name and configured(kind, name, p) for kind, (name, p) in self.plugins.items()
         }
         options = {**self.options, **plugins}
-        if not has_genes(adata, self.preprocessing.get("layer")):
+        if not n_genes(adata, self.preprocessing.get("layer")):
             return [], options
         for made in _preprocessings(adata):
-            if made.same_cells and _preprocessing(made) == self.preprocessing:
+            if made.same_cells and replace(self, **_preprocessing(made)) == self:
                 return [], {"use_rep": made.record["use_rep"], **options}
         return [self.preprocess(adata, replaced)], options
 
@@ -71,9 +83,9 @@ class Settings:
         ours = {
             rep: _slot(made) for made in _preprocessings(adata) for rep in made.record["embeddings"]
         }
-        foreign = set(adata.obsm) - {*ours, _FIRST_SLOT}  # `preprocess` steps around a user's X_pca
+        foreign = set(adata.obsm) - {*ours, _SCANPY_SLOT}
         taken = {slot for rep, slot in ours.items() if rep in used}
-        return self._preprocess_into(free_name(_FIRST_SLOT, taken | foreign))
+        return self._preprocess_into(free_name(self._first_slot, taken | foreign))
 
     def remaking(self, adata: AnnData, key: str) -> list[Step]:
         """Return the steps that make what `adata` holds anew, given its stored settings."""
@@ -84,9 +96,20 @@ class Settings:
             steps.append(step("fit", ADATA, self.k, **options, **keyed(key)))
         return steps
 
+    @property
+    def _first_slot(self) -> str:
+        """Where the embedder puts its embedding unless it is told otherwise."""
+        offer = pt.plugins.find("embedder", str(self.embedder[0]))
+        embedder: Any = pt.plugins.load_offer(offer)
+        return embedder.obsm_key or f"X_{offer.name}"
+
     def _preprocess_into(self, slot: str) -> Step:
-        added = {} if slot == _FIRST_SLOT else {"key_added": slot}
-        return step("preprocess", ADATA, **self.preprocessing, **added)
+        options = self.preprocessing | ({} if slot == self._first_slot else {"key_added": slot})
+        if self.embedder == _usual("embedder"):
+            return step("preprocess", ADATA, **options)
+        return applying(
+            "preprocess", "embedder", str(self.embedder[0]), self.embedder[1], **options
+        )
 
 
 class SettingsForms:
@@ -96,46 +119,63 @@ class SettingsForms:
         self._analysis, self._stored = analysis, Settings()
         self.k, self.options, self.preprocessing = form([forms.K]), form([]), form([])
         self.plugins = {
-            kind: plugin_form(kind, first, lambda: analysis.adata)
-            for kind, first in PLUGINS.items()
+            kind: plugin_form(kind, _default(kind), lambda: analysis.adata) for kind in _FITTING
         }
+        self.embedder = plugin_form("embedder", defaults.EMBEDDER, lambda: analysis.adata)
 
     def refresh(self) -> None:
         """Offer the data's layers, columns and embeddings, and follow the stored fit."""
         adata = self._analysis.adata
         self.preprocessing.offer(forms.preprocess_fields(adata))
         self.options.offer(forms.fit_fields(adata))
-        for each in self.plugins.values():
+        for each in (self.embedder, *self.plugins.values()):
             each.refresh()
         if (stored := Settings.stored(adata, self._analysis.key)) == self._stored:
             return
         self._stored = stored
         self.preprocessing.show_values(stored.preprocessing)
+        self.embedder.show_plugin(*stored.embedder)
         if stored.k is not None:  # without a fit, what was entered for one stays
             self.k.show_values({forms.K.name: stored.k})
             self.options.show_values(stored.options)
             for kind, each in self.plugins.items():
-                each.show_plugin(*stored.plugins.get(kind, (PLUGINS[kind], {})))
+                each.show_plugin(*stored.plugins.get(kind, _usual(kind)))
 
     def read(self) -> Settings:
         """Return what the forms hold."""
         self.refresh()  # they may have been out of sight
         chosen = {kind: (each.menu.value, each.parameters) for kind, each in self.plugins.items()}
         k = self.k.values.get(forms.K.name)
-        return Settings(k, self.preprocessing.values, self.options.values, changed_plugins(chosen))
+        before, embedder = (
+            self.preprocessing.values,
+            (self.embedder.menu.value, self.embedder.parameters),
+        )
+        return Settings(k, before, self.options.values, changed_plugins(chosen), embedder)
 
 
 def recorded_choice(kind: str, made_by: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Return the plugin that a result's record describes."""
-    name, parameters = made_by["name"], made_by["parameters"]
-    if name not in forms.plugin_names(kind):
+    name, parameters = full_name(made_by), made_by["parameters"]
+    try:
+        name = pt.plugins.shortest(kind, name)
+    except InputError:  # it is no longer installed
         return name, dict(parameters)
     return name, _changed(forms.plugin_choice(kind, name, None).fields, parameters)
 
 
 def changed_plugins(chosen: Mapping[str, Choice]) -> dict[str, Choice]:
     """Leave out the default plugins."""
-    return {kind: each for kind, each in chosen.items() if each != (PLUGINS[kind], {})}
+    return {kind: each for kind, each in chosen.items() if each != _usual(kind)}
+
+
+def _default(kind: str) -> str | None:
+    return getattr(defaults, kind.upper(), None)
+
+
+def _usual(kind: str) -> Choice:
+    """Return the default plugin as a menu names it, with no parameter changed."""
+    name = _default(kind)
+    return name and pt.plugins.shortest(kind, name), {}
 
 
 def _changed(fields: list[forms.Field], record: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,16 +184,16 @@ def _changed(fields: list[forms.Field], record: Mapping[str, Any]) -> dict[str, 
 
 
 def _preprocessing(made: pt.Preprocessing | None) -> dict[str, Any]:
+    """Return the two fields of `Settings` that say how an embedding was made."""
     if made is None:
         return {}
-    record = dict(made.record)
-    # Release 0.2.0 recorded only the outcome of these two.
-    record.setdefault("n_top_genes", record["n_variable"])
-    record.setdefault("n_dims", None if record["dimension_rule"] else len(record["dims"]))
-    record["dimension_rule"] = record["dimension_rule"] or "leading"
+    record = dict(upgraded(made.record))
     if record["values"] == record["looks_like"]:
         del record["values"]
-    return _changed(forms.preprocess_fields(None), record)
+    return {
+        "preprocessing": _changed(forms.preprocess_fields(None), record),
+        "embedder": recorded_choice("embedder", record["embedder"]),
+    }
 
 
 def _preprocessings(adata: AnnData) -> list[pt.Preprocessing]:
@@ -162,4 +202,5 @@ def _preprocessings(adata: AnnData) -> list[pt.Preprocessing]:
 
 
 def _slot(made: pt.Preprocessing) -> str:
-    return made.record.get("key_added") or _FIRST_SLOT
+    """Return the name that was asked for, which the embedding may have had to step around."""
+    return made.record.get("key_added") or made.record["embeddings"][0].replace("paretope_", "X_")

@@ -1,41 +1,63 @@
 """The panel of one archetype."""
 
+from dataclasses import replace
+
 import ipywidgets as w
-import pandas as pd
 
 import paretope as pt
-from paretope_widgets import plots
+from paretope import defaults
+from paretope.plugins import Result
+from paretope_widgets import results
 from paretope_widgets.interactive import actions
 from paretope_widgets.interactive.calls import Step
 from paretope_widgets.jupyter.form import PluginForm
+from paretope_widgets.jupyter.pages import PageBox
 from paretope_widgets.jupyter.panel import Panel
-from paretope_widgets.jupyter.parts import SearchableTable, menu, offer, picture, row, say, text_box
+from paretope_widgets.jupyter.parts import menu, offer, row, say, text_box
 
 
 class ArchetypePanel(Panel):
-    """Search one archetype's genes, pathways and covariates, run any characterizer, and rename."""
+    """Search one archetype's genes, pathways and covariates, run any characterizer, and rename.
+
+    Args:
+        source: An AnnData, which receives the results, or a path to open lazily.
+        key: The key that the fit is stored under.
+
+    Returns:
+        A widget, which a notebook shows when it is a cell's last value.
+
+    Example:
+        >>> import paretope as pt
+        >>> panel = pt.widgets.ArchetypePanel(pt.testing.planted())
+        >>> panel.archetype.label
+        'A1'
+    """
 
     title = "Archetype"
 
     def build(self) -> list[w.Widget]:
         """Make the controls."""
-        self.archetype, self.findings = menu("Archetype"), menu("Table")
+        self.archetype, self.findings = menu("Archetype"), menu("Findings")
         self.name = text_box("", placeholder="a new name", layout={"width": "14em"})
         self.rename = self.button("Rename", self._rename, button_style="")
-        self.table, self._about, self._figures = SearchableTable(), w.VBox(), row()
-        self.characterizer = PluginForm("characterizer", "quantile", lambda: self.analysis.adata)
+        self._about, self.page = w.VBox(), PageBox()
+        self.table = self.page.table
+        self.characterizer = PluginForm(
+            "characterizer", defaults.MARKERS, lambda: self.analysis.adata
+        )
         self.run = self.button("Run", self._characterize)
-        self._known: dict[str, pt.Findings] = {}
+        self._known: dict[str, Result] = {}
         self.watch(self._show, self.archetype, self.findings)
         more = w.VBox([self.characterizer, row(self.run)])
         folded = w.Accordion([more], titles=["Add marker tests, pathways, covariates and more"])
         head = row(self.archetype, self.name, self.rename, self.findings)
-        return [head, folded, self._about, self._figures, self.table]
+        return [head, folded, self._about, self.page]
 
     def refresh(self) -> None:
         """List the archetypes and what is known about them."""
         adata, key, before = self.analysis.adata, self.analysis.key, self._known
-        self._fit, self._known = pt.get_fit(adata, key), pt.get_findings(adata, key)
+        self._fit = pt.get_fit(adata, key)
+        self._known = {each.name: each for each in results.of_findings(adata, self._fit)}
         offer(self.archetype, [(name, k) for k, name in enumerate(self._fit.names)])
         offer(self.findings, list(self._known))
         if len(added := [name for name in self._known if name not in before]) == 1:
@@ -54,22 +76,8 @@ class ArchetypePanel(Panel):
             )
         flags = fit.flags["message"][fit.flags["archetype"] == name]
         about += [say(f"{name} {message}", "flag") for message in flags]
-        figures, table = [], pd.DataFrame()
-        if found is not None:
-            about += [
-                say(text, "quiet")
-                for text in (found.record["characterizer"]["summary"], *found.notes)
-            ]
-            table = found.table[
-                (found.table["archetype"] == name) | found.table["archetype"].isna()
-            ]
-            table = table.drop(columns="archetype").sort_values("score", ascending=False)
-            if found.table["archetype"].notna().any():
-                figures.append(picture(plots.bars, found, name))
-            if "curves" in found.details:
-                figures.append(picture(plots.enrichment, found, name))
-        self._about.children, self._figures.children = about, figures
-        self.table.show(table)
+        self._about.children = about
+        self.page.show(found and replace(found, archetype=name))
 
     def _rename(self) -> list[Step]:
         name, self.name.value = self.name.value.strip(), ""

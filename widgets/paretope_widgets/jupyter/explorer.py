@@ -65,8 +65,18 @@ def explore(source: Source, *, tissue: Source | None = None, key: str = "archety
 
     Args:
         source: An AnnData, which receives the results, or a path to open lazily.
-        tissue: A section to map the archetypes onto.
-        key: The fit's key.
+        tissue: A section to map the archetypes onto, as an AnnData or a path.
+        key: The key that the fit is stored under.
+
+    Returns:
+        A widget with a tab for each panel. Its `adata` holds the results, and its `script()`
+        repeats every click.
+
+    Example:
+        >>> import paretope as pt
+        >>> explorer = pt.widgets.explore(pt.testing.planted())
+        >>> list(explorer.panels)[:3]
+        ['Fit', 'Choose K', 'Space']
     """
     analysis = Analysis(source, key)
     if tissue is not None:

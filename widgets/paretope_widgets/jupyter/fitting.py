@@ -6,14 +6,16 @@ from functools import partial
 import ipywidgets as w
 
 import paretope as pt
+from paretope import defaults
 from paretope.errors import InputError, OutOfDateError
-from paretope_widgets import forms, plots
+from paretope_widgets import forms, plots, results
 from paretope_widgets.current import if_current
 from paretope_widgets.interactive import actions
 from paretope_widgets.interactive.analysis import Analysis, Job
 from paretope_widgets.interactive.calls import ADATA, Step, step
 from paretope_widgets.interactive.settings import SettingsForms
 from paretope_widgets.jupyter.form import Form, PluginForm
+from paretope_widgets.jupyter.pages import PageBox
 from paretope_widgets.jupyter.panel import Panel
 from paretope_widgets.jupyter.parts import SearchableTable, picture, row, say
 from paretope_widgets.plots.choices import statistics
@@ -22,7 +24,21 @@ _OTHER_SETTINGS = "This comparison was not made with the settings of the present
 
 
 class FitPanel(Panel):
-    """Preprocess and fit, with a form for every installed optimizer, initializer and coreset."""
+    """Preprocess and fit, with a form for every installed plugin that takes part.
+
+    Args:
+        source: An AnnData, which receives the results, or a path to open lazily.
+        key: The key that the fit is stored under.
+
+    Returns:
+        A widget, which a notebook shows when it is a cell's last value.
+
+    Example:
+        >>> import paretope as pt
+        >>> panel = pt.widgets.FitPanel(pt.testing.planted())
+        >>> panel.k.values
+        {'n_archetypes': 3}
+    """
 
     title = "Fit"
 
@@ -31,19 +47,22 @@ class FitPanel(Panel):
         self._forms = held = SettingsForms(Form, PluginForm, self.analysis)
         self.k, self.options, self.preprocessing = held.k, held.options, held.preprocessing
         self.plugins, self.analysis.settings = held.plugins, held.read
+        self.embedder, self.dimensions = held.embedder, PageBox()
         self.run, self.result = self.button("Fit", partial(_fitting, self.analysis)), w.VBox()
         again = self.button("Preprocess", self._preprocess, button_style="")
         more = [
             w.VBox([self.options, *list(self.plugins.values())[1:]]),
-            w.VBox([self.preprocessing, again]),
+            w.VBox([self.embedder, self.preprocessing, again, self.dimensions]),
         ]
-        folded = w.Accordion(more, titles=["More options", "Preprocessing"])
-        return [self.k, self.plugins["optimizer"], folded, row(self.run), self.result]
+        self.folds = w.Accordion(more, titles=["More options", "Preprocessing"])
+        self.folds.observe(self.guarded(lambda _: self._show_dimensions()), "selected_index")
+        return [self.k, self.plugins["optimizer"], self.folds, row(self.run), self.result]
 
     def refresh(self) -> None:
         """Show the fit and its settings."""
         adata, key = self.analysis.adata, self.analysis.key
         self._forms.refresh()
+        self._show_dimensions()
         try:
             fit = pt.get_fit(adata, key)
         except InputError as error:
@@ -51,20 +70,43 @@ class FitPanel(Panel):
             self.result.children = [say(error if key in pt.get_keys(adata) else size, "quiet")]
             return
         flags = [say(sentence, "flag") for sentence in fit.flag_sentences()]
-        shape = pt.get_findings(adata, key).get("shape")
-        flags += [say(verdict) for verdict in (shape.notes if shape else ())]
+        verdicts = (results.show(each).page.verdict for each in results.of_findings(adata, fit))
+        flags += [say(verdict) for verdict in verdicts if verdict]
         if fit.traits is not None:
             flags.append(traits := SearchableTable())
             traits.show(fit.traits.T.rename_axis(index="trait", columns=None).reset_index())
         overview = picture(plots.archetypes, adata, key=key)
         self.result.children = [say(fit.summary().partition("\n")[0]), *flags, overview]
 
+    def _show_dimensions(self) -> None:
+        """Show the latest embedder's evidence, if its fold is open."""
+        adata, shown = self.analysis.adata, []
+        if self.folds.selected_index == 1 and (made := if_current(pt.get_preprocessing, adata)):
+            shown = results.of_embedder(
+                adata, made, if_current(pt.get_fit, adata, self.analysis.key)
+            )
+        self.dimensions.show(shown[0] if shown else None)
+
     def _preprocess(self) -> list[Step]:
         return [self._forms.read().preprocess(self.analysis.adata)]
 
 
 class ChooseKPanel(Panel):
-    """Compare numbers of archetypes by any installed criteria, and adopt one."""
+    """Compare numbers of archetypes by any installed criteria, and adopt one.
+
+    Args:
+        source: An AnnData, which receives the results, or a path to open lazily.
+        key: The key that the fit is stored under.
+
+    Returns:
+        A widget, which a notebook shows when it is a cell's last value.
+
+    Example:
+        >>> import paretope as pt
+        >>> panel = pt.widgets.ChooseKPanel(pt.testing.planted())
+        >>> panel.span.value
+        (2, 8)
+    """
 
     title = "Choose K"
 
@@ -82,7 +124,7 @@ class ChooseKPanel(Panel):
     def refresh(self) -> None:
         """Show the criteria side by side."""
         if list(self.criteria.options) != (
-            names := forms.plugin_names("criterion", "variance_explained")
+            names := forms.plugin_names("criterion", defaults.CRITERIA[0])
         ):
             self.criteria.options = names
         for form in self.forms.values():
@@ -105,7 +147,8 @@ class ChooseKPanel(Panel):
         doubts = [] if fit is None or choice.describes(fit) else [say(_OTHER_SETTINGS, "flag")]
         curves = [picture(plots.selection, adata, name, key=key) for name in statistics(choice)]
         adopt = row(say("Fit with"), *self.adopt.values())
-        self.result.children = [say(choice.reason), *doubts, adopt, row(*curves)]
+        pages = map(PageBox, results.of_criteria(adata, choice, fit))
+        self.result.children = [say(choice.reason), *doubts, adopt, row(*curves), *pages]
 
     def _show_forms(self) -> None:
         for name in set(self.criteria.value) - set(self.forms):

@@ -69,7 +69,7 @@ class PluginForm(w.VBox):
 
     def refresh(self) -> None:
         """List the plugins and the data's columns anew."""
-        names = [self._first] if self._only else forms.plugin_names(self.kind, self._first)
+        names = forms.plugin_names(self.kind, self._first)[: 1 if self._only else None]
         offer(self.menu, [("none", None)] * (self._first is None) + [(n, n) for n in names])
         self._load()
 

@@ -10,8 +10,9 @@ from typing import Any
 import ipywidgets as w
 
 from paretope.errors import InputError, NoFitError
-from paretope_widgets.interactive.analysis import Analysis, Job, Source, explained, showing
+from paretope_widgets.interactive.analysis import Analysis, Job, Source, showing
 from paretope_widgets.jupyter.parts import STYLE, html
+from paretope_widgets.results import explained
 
 _STATUS_PAUSE = 0.1  # seconds between two messages of progress to the browser
 

@@ -9,7 +9,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from paretope_widgets.plots.style import as_image
+from paretope_widgets import pictures
 
 _MAX_ROWS = 100
 STYLE = """<style>
@@ -18,6 +18,7 @@ STYLE = """<style>
 .paretope-table table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 .paretope-table th, .paretope-table td { padding: .1em .7em; text-align: left; white-space: nowrap }
 .paretope-table th { position: sticky; top: 0; background: var(--jp-layout-color2, #eee) }
+.paretope-title { font-weight: bold }
 .paretope-quiet { opacity: .75 }
 .paretope-error { color: var(--jp-error-color1, #b00) }
 .paretope-flag { border-left: 4px solid #e69f00; padding-left: .6em }
@@ -27,7 +28,7 @@ STYLE = """<style>
 
 
 def html(text: object, look: str = "") -> str:
-    """Return text as a paragraph; `look` is quiet, error or flag."""
+    """Return text as a paragraph; `look` is title, quiet, error or flag."""
     return f'<div class="paretope-{look} mathjax_ignore">{escape(str(text))}</div>'
 
 
@@ -62,11 +63,20 @@ def offer(chooser: w.Dropdown, options: list[Any]) -> None:
                 chooser.index = values.index(before) if before in values else 0
 
 
-def picture(plot: Callable[..., Any], *arguments: Any, **options: Any) -> w.Image:
+def picture(plot: Callable[..., Any], *arguments: Any, **options: Any) -> w.Widget:
     """Return a plot as a still image."""
-    image, inches = as_image(plot, *arguments, **options)
-    layout = {"width": f"{round(90 * inches)}px", "max_width": "100%", "object_fit": "contain"}
-    return w.Image(value=image, format="png", layout=layout)
+    return framed(pictures.picture("", plot, *arguments, **options))
+
+
+def framed(drawn: pictures.Picture) -> w.Widget:
+    """Return a picture above its caption, or else the reason that it could not be drawn."""
+    size = {"width": f"{round(90 * drawn.inches)}px", "max_width": "100%"}
+    image = (
+        say(drawn.problem, "error")
+        if drawn.problem
+        else w.Image(value=drawn.image, format=drawn.form, layout=size | {"object_fit": "contain"})
+    )
+    return w.VBox([image, say(drawn.caption, "quiet")], layout=size) if drawn.caption else image
 
 
 def live_canvas(width: float, height: float) -> Any:
@@ -96,7 +106,7 @@ class SearchableTable(w.VBox):
         """Replace the table."""
         self.table, wanted = table, self.search.value.strip()
         if wanted:
-            text = [table[name].astype(str) for name in table if table[name].dtype.kind == "O"]
+            text = [column.astype(str) for _, column in table.items() if column.dtype.kind == "O"]
             hits = [column.str.contains(wanted, case=False, regex=False) for column in text]
             table = table[pd.concat(hits, axis=1).any(axis=1)] if hits else table[:0]
         body = table.head(_MAX_ROWS).to_html(

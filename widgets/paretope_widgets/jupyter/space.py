@@ -7,6 +7,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 import paretope as pt
+from paretope import defaults
 from paretope.toolkit import Array
 from paretope_widgets.current import if_current
 from paretope_widgets.interactive import summaries
@@ -54,7 +55,21 @@ class ColourChooser(w.HBox):
 
 
 class SpacePanel(Panel):
-    """The cells and the polytope, with a lasso. `selection` is a mask of the cells in it."""
+    """Show the cells and the polytope, with a lasso whose cells `selection` marks.
+
+    Args:
+        source: An AnnData, which receives the results, or a path to open lazily.
+        key: The key that the fit is stored under.
+
+    Returns:
+        A widget, which a notebook shows when it is a cell's last value.
+
+    Example:
+        >>> import paretope as pt
+        >>> panel = pt.widgets.SpacePanel(pt.testing.planted())
+        >>> panel.selection is None
+        True
+    """
 
     title = "Space"
 
@@ -78,7 +93,8 @@ class SpacePanel(Panel):
         adata, key = self.analysis.adata, self.analysis.key
         self._fit, self._regions = pt.get_fit(adata, key), if_current(pt.get_ellipsoids, adata, key)
         self.ellipses.disabled = self._regions is None
-        self.ellipses.tooltip = "" if self._regions else "Run bootstrap under Choose K first."
+        criterion = pt.plugins.shortest("criterion", defaults.ELLIPSOIDS)
+        self.ellipses.tooltip = "" if self._regions else f"Run {criterion} under Choose K first."
         self.colour.refresh(adata, self._fit)
         offer(self.view, list(views_of(self._fit)))
         dims = [(name, number) for number, name in enumerate(axis_names(self._fit))]

@@ -7,8 +7,9 @@ import ipywidgets as w
 from anndata import AnnData
 
 import paretope as pt
+from paretope import defaults
 from paretope.errors import InputError
-from paretope_widgets import plots
+from paretope_widgets import results
 from paretope_widgets.current import if_current, named_as, placements
 from paretope_widgets.interactive.analysis import Job, require_positions
 from paretope_widgets.interactive.calls import (
@@ -22,15 +23,30 @@ from paretope_widgets.interactive.calls import (
     step,
 )
 from paretope_widgets.jupyter.form import PluginForm
+from paretope_widgets.jupyter.pages import PageBox
 from paretope_widgets.jupyter.panel import Panel
-from paretope_widgets.jupyter.parts import SearchableTable, menu, offer, picture, row, say, text_box
+from paretope_widgets.jupyter.parts import menu, offer, picture, row, say, text_box
 from paretope_widgets.jupyter.space import ColourChooser
 from paretope_widgets.plots.colouring import Colouring
 from paretope_widgets.plots.tissue import draw_tissue
 
 
 class TissuePanel(Panel):
-    """Show the cells in their tissue, or map the archetypes onto another section."""
+    """Show the cells in their tissue, or map the archetypes onto another section.
+
+    Args:
+        source: An AnnData, which receives the results, or a path to open lazily.
+        key: The key that the fit is stored under.
+
+    Returns:
+        A widget, which a notebook shows when it is a cell's last value.
+
+    Example:
+        >>> import paretope as pt
+        >>> panel = pt.widgets.TissuePanel(pt.testing.planted())
+        >>> panel.key.value
+        'archetypes'
+    """
 
     title = "Tissue"
 
@@ -39,11 +55,11 @@ class TissuePanel(Panel):
         self.path = text_box("Tissue", placeholder="an h5ad file, a zarr store or a Visium folder")
         self.path.layout.width = "36em"
         self.tissue, self._left_out = menu("Show"), w.VBox()
-        self.mapper = PluginForm("mapper", "ulm", lambda: self._tissue)
+        self.mapper = PluginForm("mapper", defaults.MAPPER, lambda: self._tissue)
         self.map = self.button("Map", self._mapping)
         self.key, self.section, self.colour = menu("Result"), menu("Section"), ColourChooser()
         self.structure = self.button("Measure structure", self._structure, button_style="")
-        self.table, self.result = SearchableTable(), w.VBox()
+        self.result, self._pages = w.VBox(), list[PageBox]()
         self._controls = row(self.key, self.section, self.colour, self.structure)
         self.watch(self._switch, self.tissue)
         self.watch(self._choose, self.key)
@@ -109,19 +125,18 @@ class TissuePanel(Panel):
         updating, self._updating = self._updating, True
         self.colour.refresh(self._named, self._placed)
         self._updating = updating
+        named, placed = self._named, self._placed
+        if isinstance(placed, pt.Fit):  # the Archetype panel has a fit's other findings
+            about = results.of_findings(named, placed, defaults.STRUCTURE)
+        else:
+            about = results.of_placement(named, placed)
+        self._pages = list(map(PageBox, about))
         self._draw()
 
     def _draw(self) -> None:
         colouring = Colouring.of(self._named, self._placed, *self.colour.choice)
         section = self._sections[self.section.value]
-        figures, more = [picture(draw_tissue, None, section, colouring)], []
-        if found := pt.get_findings(self._named, self.key.value).get("spatial_structure"):
-            figures.append(picture(plots.neighbours, found))
-            self.table.show(
-                found.table.rename(columns={"feature": "section", "score": "Moran's I"})
-            )
-            more.append(self.table)
-        self.result.children = [row(*figures), *more]
+        self.result.children = [row(picture(draw_tissue, None, section, colouring)), *self._pages]
         if not self._updating:
             options = {**self.colour.option, "section": section.name, "key": self.key.value}
             self.analysis.show(Call("pl.spatial", (Variable(self._name),), options))
@@ -146,4 +161,5 @@ class TissuePanel(Panel):
         return [*steps, if_it_has_positions]
 
     def _structure(self) -> list[Step]:
-        return [step("characterize", Variable(self._name), "spatial_structure", key=self.key.value)]
+        name = pt.plugins.shortest("characterizer", defaults.STRUCTURE)
+        return [step("characterize", Variable(self._name), name, key=self.key.value)]

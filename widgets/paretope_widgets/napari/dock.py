@@ -20,12 +20,14 @@ from qtpy.QtWidgets import (
 )
 
 import paretope as pt
-from paretope_widgets.interactive.analysis import explained, showing
+from paretope_widgets.interactive.analysis import showing
 from paretope_widgets.interactive.calls import ADATA, step
+from paretope_widgets.napari.findings_tab import FindingsTab
 from paretope_widgets.napari.form import plain_label
 from paretope_widgets.napari.run_tab import RunTab
 from paretope_widgets.napari.scene import Scene
 from paretope_widgets.napari.view_tab import ViewTab
+from paretope_widgets.results import explained
 
 _EMPTY = (
     "Open an h5ad file, a zarr store or a SpatialData store with the File menu, or try "
@@ -40,6 +42,7 @@ class Dock(QWidget):
     _heard = Signal(str)  # carries a job's news from its thread to Qt's
     view: ViewTab
     runner: RunTab
+    findings: FindingsTab
 
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
@@ -97,8 +100,10 @@ class Dock(QWidget):
         scene.attach(self.viewer)
         scene.analysis.listeners.append(self._tell)
         self.view, self.runner = ViewTab(scene, self._guarded), RunTab(scene, self._guarded)
+        self.findings = FindingsTab(scene, self._guarded)
+        self.view.key.currentIndexChanged.connect(self._guarded(self.findings.refresh))
         self.tabs.clear()
-        for title, tab in (("View", self.view), ("Run", self.runner)):
+        for title, tab in (("View", self.view), ("Run", self.runner), ("Findings", self.findings)):
             area = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
             area.setWidget(tab)
             self.tabs.addTab(area, title)
@@ -156,6 +161,9 @@ class Dock(QWidget):
             self.tabs.setCurrentIndex(0)
         self.view.refresh(analysis.stored if is_new else self.view.key.value)
         self.runner.refresh()
+        self.findings.refresh()
+        if analysis.stored and [each.call.function for each in analysis.latest] == ["characterize"]:
+            self.tabs.setCurrentIndex(2)
         analysis.stored = None
 
     def _cancel(self) -> None:

@@ -3,37 +3,35 @@
 from collections.abc import Callable
 from typing import Any
 
-import pandas as pd
 from qtpy.QtWidgets import (
     QCheckBox,
     QFileDialog,
     QHBoxLayout,
     QLineEdit,
     QPushButton,
-    QTableWidget,
-    QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
 
-import paretope as pt
+from paretope import defaults
 from paretope.errors import InputError
 from paretope_widgets.interactive import actions
-from paretope_widgets.interactive.calls import ADATA, Call, Step, located, step
+from paretope_widgets.interactive.analysis import Job
+from paretope_widgets.interactive.calls import ADATA, Call, located, step
 from paretope_widgets.interactive.settings import SettingsForms
 from paretope_widgets.napari.form import Form, Menu, PluginForm, plain_label
 from paretope_widgets.napari.scene import Scene
+from paretope_widgets.results import key_added
 
 _ACTIONS = {
     "optimizer": "Fit archetypes here",
     "mapper": "Map archetypes onto this tissue",
     "characterizer": "Describe the archetypes",
 }
-_N_TOP = 15
 
 
 class RunTab(QWidget):
-    """A form for any optimizer, mapper or characterizer, and the table of the last findings."""
+    """A form for any plugin that fits, maps or describes archetypes."""
 
     def __init__(self, scene: Scene, guarded: Callable[..., Any]) -> None:
         super().__init__()
@@ -42,15 +40,26 @@ class RunTab(QWidget):
         self.fit = fit = SettingsForms(Form, PluginForm, scene.analysis)
         self.plugins = {"optimizer": fit.plugins["optimizer"]} | {
             kind: PluginForm(kind, first, lambda: scene.analysis.adata)
-            for kind, first in (("mapper", "ulm"), ("characterizer", "profiles"))
+            for kind, first in (
+                ("mapper", defaults.MAPPER),
+                ("characterizer", defaults.CHARACTERIZER),
+            )
         }
         more, unfold = QWidget(visible=False), QCheckBox("More options")
         unfold.toggled.connect(more.setVisible)
-        starts = fit.plugins["initializer"], fit.plugins["coreset"]
-        _stack(more, fit.options, *starts, plain_label("Preprocessing"), fit.preprocessing)
+        self.criterion = PluginForm("criterion", None, lambda: scene.analysis.adata)
+        starts = self.criterion, fit.plugins["initializer"], fit.plugins["coreset"]
+        _stack(
+            more,
+            fit.options,
+            *starts,
+            plain_label("Preprocessing"),
+            fit.embedder,
+            fit.preprocessing,
+        )
         self._fit_rows = _stack(QWidget(), fit.k, unfold, more)
         self.reference = QLineEdit(placeholderText="a result, or a table of profiles")
-        self._reference_row, self.run, self.table = QWidget(), QPushButton("Run"), QTableWidget()
+        self._reference_row, self.run = QWidget(), QPushButton("Run")
         line = QHBoxLayout(self._reference_row)
         line.setContentsMargins(0, 0, 0, 0)
         line.addWidget(self.reference)
@@ -71,39 +80,25 @@ class RunTab(QWidget):
             self.run,
         ):
             layout.addWidget(widget)
-        layout.addWidget(self.table, 1)
-        self.table.verticalHeader().hide()
-        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        layout.addStretch()
         self.action.currentIndexChanged.connect(guarded(self.refresh))
         self.run.clicked.connect(guarded(lambda: scene.analysis.start(self._steps())))
 
     def refresh(self) -> None:
-        """Show the chosen action's form, and the latest findings."""
-        kind, placed = self.action.value, self._scene.placed
+        """Show the chosen action's form."""
+        kind = self.action.value
         (self.fit if kind == "optimizer" else self.plugins[kind]).refresh()
+        self.criterion.refresh()
         for each, form in self.plugins.items():
             form.setVisible(each == kind)
         self._fit_rows.setVisible(kind == "optimizer")
         self._reference_row.setVisible(kind == "mapper")
-        found = (
-            []
-            if placed is None
-            else pt.get_findings(self._scene.analysis.adata, placed.key).values()
-        )
-        self._show(next((_best(each) for each in reversed(list(found))), pd.DataFrame()))
 
-    def _show(self, table: pd.DataFrame) -> None:
-        self.table.setRowCount(len(table))
-        self.table.setColumnCount(table.shape[1])
-        self.table.setHorizontalHeaderLabels(list(map(str, table.columns)))
-        for row, values in enumerate(table.itertuples(index=False)):
-            for column, value in enumerate(values):
-                text = f"{value:.3g}" if isinstance(value, float) else str(value)
-                self.table.setItem(row, column, QTableWidgetItem(text))
-        self.table.resizeColumnsToContents()
-
-    def _steps(self) -> list[Step]:
+    def _steps(self) -> Job:
         kind, analysis, placed = self.action.value, self._scene.analysis, self._scene.placed
+        if kind == "optimizer" and self.criterion.menu.value is not None:
+            settings, criterion = self.fit.read(), self.criterion.argument
+            return actions.comparing(analysis.adata, analysis.key, settings, criterion)
         if kind == "optimizer":
             return actions.fitting(analysis.adata, analysis.key, self.fit.read())
         plugin = self.plugins[kind].argument
@@ -115,7 +110,8 @@ class RunTab(QWidget):
             ]
         if placed is None:
             raise InputError("There are no archetypes yet. Fit or map some first.")
-        return [step("characterize", ADATA, plugin, key=placed.key)]
+        added = key_added(self.plugins[kind].menu.value)
+        return [step("characterize", ADATA, plugin, key=placed.key, **added)]
 
 
 def _stack(parent: QWidget, *widgets: QWidget) -> QWidget:
@@ -124,9 +120,3 @@ def _stack(parent: QWidget, *widgets: QWidget) -> QWidget:
     for widget in widgets:
         layout.addWidget(widget)
     return parent
-
-
-def _best(found: pt.Findings) -> pd.DataFrame:
-    """Return a short table whole, and of a long one each archetype's highest scores."""
-    table = found.table if len(found.table) <= 10 * _N_TOP else found.top(_N_TOP)
-    return table.dropna(axis=1, how="all")

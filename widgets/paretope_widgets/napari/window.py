@@ -22,10 +22,20 @@ def view(
 
     Args:
         source: An AnnData with `obsm["spatial"]`, or a path to open lazily.
-        image: An OME-Zarr image to put behind the cells.
-        key: The fit or mapper's result to show first.
+        image: The path of an OME-Zarr image to put behind the cells.
+        key: The fit or the mapper's result to show first.
         section: The section to show first.
-        viewer: A viewer to add to; by default a new one.
+        viewer: A napari viewer to add to. By default a new one is opened.
+
+    Returns:
+        The napari viewer.
+
+    Example:
+        >>> import paretope as pt
+        >>> viewer = pt.widgets.view(pt.testing.planted())
+        >>> list(viewer.window.dock_widgets)
+        ['Archetypes (paretope)']
+        >>> viewer.close()
     """
     napari = import_extra("napari", "napari", "Viewing tissue")
     scene = Scene(source, image=image, key=key, section=section)

@@ -1,6 +1,7 @@
 """The report: one self-contained HTML file."""
 
 import os
+from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,18 @@ from anndata import AnnData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import paretope as pt
-from paretope.errors import InputError
-from paretope_widgets import plots
+from paretope import defaults
+from paretope.errors import InputError, PluginError
+from paretope.plugins import Page, hooks, shortest
+from paretope_widgets import plots, results
 from paretope_widgets.current import if_current, maps_of, named_as
 from paretope_widgets.page import chapters
+from paretope_widgets.page.chapters import Chapter
 from paretope_widgets.page.methods import methods
-from paretope_widgets.page.pictures import figure
+from paretope_widgets.pictures import Picture, as_text, picture
 from paretope_widgets.plots.choices import statistics
 from paretope_widgets.plots.findings import feature_labels
+from paretope_widgets.results import Shown
 
 _N_LISTED, _MAX_TRAITS = 8, 30
 
@@ -29,13 +34,34 @@ def report(
     tissue: AnnData | Mapping[str, AnnData] | None = None,
     key: str = "archetypes",
     title: str = "Archetypes",
+    strict: bool = False,
 ) -> None:
     """Write the fit under `key`, and all that is stored about it, as one HTML file.
 
-    `tissue` is a section that `paretope.project` has mapped the fit onto, or several by their
-    titles. Results that are out of date are left out, and the report lists them.
+    Each result is shown by its plugin's view. Results that are out of date are left out, and the
+    report lists them.
+
+    Args:
+        adata: An AnnData with a fit.
+        path: The file to write. One that exists is replaced.
+        tissue: A section that `paretope.project` has mapped the fit onto, or several by their
+            titles.
+        key: The key that the fit is stored under.
+        title: The heading of the page.
+        strict: Whether a view or a figure that fails raises a `PluginError`. By default it is
+            reported in its place, and the rest is written.
+
+    Returns:
+        Nothing. The file is the result, and it loads nothing from elsewhere.
+
+    Example:
+        >>> import paretope as pt
+        >>> from pathlib import Path
+        >>> pt.widgets.report(pt.testing.planted(), "report.html", title="Planted")
+        >>> "<h1>Planted</h1>" in Path("report.html").read_text(encoding="utf-8")
+        True
     """
-    fit, findings = pt.get_fit(adata, key), pt.get_findings(adata, key)
+    fit = pt.get_fit(adata, key)
     selection = if_current(pt.get_selection, adata, key)
     preprocessing = if_current(pt.get_preprocessing, adata, fit.record["use_rep"])
     left_out = {name: why for name, why in pt.outdated(adata).items() if name.startswith(f"{key}/")}
@@ -47,43 +73,41 @@ def report(
         named = named_as(fit, each)
         mapped += [(label, named, placed) for placed in maps_of(fit, named)]
         left_out |= {f"{label}: {name}": why for name, why in _not_shown(adata, fit, each).items()}
-    general = {name: found for name, found in findings.items() if _is_general(found)}
-    own = [chapters.tissue("Tissue", adata, fit)] if pt.has_tissue(adata) else []
-    further = [
-        *(
-            chapters.conditions(adata, key, each)
-            for each in findings.values()
-            if chapters.is_conditions(each)
-        ),
-        *(chapters.crosstalk(each) for each in findings.values() if chapters.is_crosstalk(each)),
-        *own,
-        *(chapters.tissue(*each) for each in mapped),
-    ]
-    listed = {
-        name: found
-        for name, found in findings.items()
-        if name not in general and not chapters.has_chapter(found)
-    }
-    elsewhere = [
-        found for _, named, placed in mapped for found in pt.get_findings(named, placed.key).items()
-    ]
+    found = list(map(results.show, results.of_findings(adata, fit)))
+    pages, maps, elsewhere = found, [], []
+    if pt.has_tissue(adata):
+        spatial = [each for each in found if results.maker(each.result) == defaults.STRUCTURE]
+        pages = [each for each in found if results.maker(each.result) != defaults.STRUCTURE]
+        maps.append(chapters.tissue("Tissue", adata, fit, spatial))
+    for label, named, placed in mapped:
+        about = results.of_placement(named, placed)
+        maps.append(chapters.tissue(label, named, placed, list(map(results.show, about))))
+        elsewhere += [each for each in about if each.kind == "characterizer"]
+    further = [*map(Chapter.of, pages), *maps]
+    overview, evidence = _overview(adata, fit), _evidence(adata, fit, selection, preprocessing)
+    for problem in Chapter(Page(title), overview, parts=[*further, evidence]).problems:
+        if strict:
+            raise PluginError(problem)
+        hooks.hook.paretope_note(text=f"In the report: {problem}")
+    listed = {each.result.name: each.result.findings for each in found if _is_on_cards(each)}
     templates = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
+    templates.filters |= {"as_text": as_text, "base64": lambda data: b64encode(data).decode()}
     page = templates.get_template("report.html").render(
         title=title,
         fit=fit,
-        opening=_opening(fit, selection, general),
-        general=general,
+        opening=_opening(fit, selection, found),
         listed=listed,
-        figures=_overview(adata, fit),
+        overview=overview,
         cards=_cards(fit, listed),
-        chapters=further,
-        evidence=_evidence(adata, key, selection, preprocessing),
+        chapters=[each for each in further if not each.page.folded],
+        evidence=evidence,
+        appendix=[each for each in further if each.page.folded],
         left_out=left_out,
         methods=methods(
             fit,
-            [*findings.items(), *elsewhere],
+            [*(each.result for each in found), *elsewhere],
             selection,
             preprocessing,
             [placed for *_, placed in mapped],
@@ -95,52 +119,50 @@ def report(
         scratch.write_text(page, encoding="utf-8")
 
 
-def _opening(
-    fit: pt.Fit, selection: pt.Selection | None, general: dict[str, pt.Findings]
-) -> list[str]:
+def _opening(fit: pt.Fit, selection: pt.Selection | None, found: list[Shown]) -> list[str]:
     """Say how many archetypes there are and why, and whether the polytope is real."""
     why = "Their number was given."
     if selection is not None:
         agreed = selection.recommended == fit.n_archetypes
         why = selection.reason if agreed else f"{why} {selection.reason}"
-    verdicts = [note for found in general.values() for note in found.notes]
-    untested = f"Whether the {fit.unit} really fill a polytope was not tested; “shape” does that."
-    return [fit.summary().partition("\n")[0], why, *(verdicts or [untested])]
+    verdicts = [each.page.verdict for each in found if each.page.verdict]
+    if defaults.SHAPE not in (results.maker(each.result) for each in found):
+        name = shortest("characterizer", defaults.SHAPE)
+        untested = (
+            f"Whether the {fit.unit} really fill a polytope was not tested; “{name}” does that."
+        )
+        verdicts.insert(0, untested)
+    return [fit.summary().partition("\n")[0], why, *dict.fromkeys(verdicts)]
 
 
-def _overview(adata: AnnData, fit: pt.Fit) -> list[dict[str, Any]]:
+def _overview(adata: AnnData, fit: pt.Fit) -> list[Picture]:
     ellipses = if_current(pt.get_ellipsoids, adata, fit.key) is not None
     caption = f"The {fit.unit}, coloured by their dominant archetype."
     caption += " Ellipses hold 95% of the archetypes of resampled data." * ellipses
-    figures = [figure(caption, plots.archetypes, adata, ellipses=ellipses, key=fit.key)]
+    figures = [picture(caption, plots.archetypes, adata, ellipses=ellipses, key=fit.key)]
     if fit.n_archetypes > 2:
         caption = f"The {fit.unit}, each at the mixture of archetypes that it uses."
-        figures.append(figure(caption, plots.simplex, adata, key=fit.key))
+        figures.append(picture(caption, plots.simplex, adata, key=fit.key))
     return figures
 
 
 def _evidence(
-    adata: AnnData, key: str, selection: pt.Selection | None, preprocessing: pt.Preprocessing | None
-) -> list[dict[str, Any]]:
-    figures = []
+    adata: AnnData, fit: pt.Fit, selection: pt.Selection | None, made: pt.Preprocessing | None
+) -> Chapter:
+    figures, viewed = [], []
     if selection is not None:
+        viewed += results.of_criteria(adata, selection, fit)
         for name in statistics(selection):
-            figures.append(
-                figure("The number of archetypes.", plots.selection, adata, name, key=key)
-            )
+            caption = "The number of archetypes."
+            figures.append(picture(caption, plots.selection, adata, name, key=fit.key))
         if "splits" in selection.details:
             caption = "How archetypes split as their number grows."
-            figures.append(figure(caption, plots.splits, adata, key=key))
-    if preprocessing is not None and preprocessing.dimensions is not None:
-        figures.append(
-            figure(
-                "The number of dimensions.",
-                plots.dimensions,
-                adata,
-                use_rep=preprocessing.record["use_rep"],
-            )
-        )
-    return figures
+            figures.append(picture(caption, plots.splits, adata, key=fit.key))
+    if made is not None:
+        viewed += results.of_embedder(adata, made, fit)
+    parts = [Chapter.of(results.show(each)) for each in viewed]
+    parts = [each for each in parts if each.has_content]
+    return Chapter(Page("How the model was chosen"), figures, parts=parts)
 
 
 def _not_shown(adata: AnnData, fit: pt.Fit, tissue: AnnData) -> dict[str, str]:
@@ -154,9 +176,10 @@ def _not_shown(adata: AnnData, fit: pt.Fit, tissue: AnnData) -> dict[str, str]:
     return dict.fromkeys(foreign, "It was not mapped from this fit.") | reasons
 
 
-def _is_general(found: pt.Findings) -> bool:
-    """Say whether findings are about the whole fit rather than about single archetypes."""
-    return not found.table.empty and bool(found.table["archetype"].isna().all())
+def _is_on_cards(shown: Shown) -> bool:
+    """Say whether findings are to be listed, which those about the whole fit cannot be."""
+    table = shown.result.findings.table
+    return shown.page.on_cards and (table.empty or bool(table["archetype"].notna().any()))
 
 
 def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]]:

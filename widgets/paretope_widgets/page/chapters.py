@@ -1,149 +1,67 @@
-"""The report's chapters on conditions, crosstalk and tissue."""
+"""The report's chapters: one for each page of a view, and one for each tissue."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import pandas as pd
 from anndata import AnnData
 
 import paretope as pt
-from paretope_widgets import plots
-from paretope_widgets.page.pictures import figure
+from paretope.plugins import Page
+from paretope_widgets.pictures import Picture, picture, pictures_of
 from paretope_widgets.plots.colouring import Colouring
 from paretope_widgets.plots.tissue import draw_tissue
+from paretope_widgets.results import Shown
 
 _MAX_SECTIONS, _MAX_MAPS = 4, 8  # these keep the file small
 
 
 @dataclass(frozen=True)
 class Chapter:
-    """A heading with its sentences, figures and perhaps a table."""
+    """A page with its figures drawn, and the smaller chapters that follow under its heading."""
 
-    title: str
-    sentences: list[str]
-    figures: list[dict[str, Any]]
-    table: pd.DataFrame | None = None
+    page: Page
+    pictures: Sequence[Picture] = ()
+    problem: str = ""
+    parts: Sequence["Chapter"] = ()
 
+    @classmethod
+    def of(cls, shown: Shown) -> "Chapter":
+        """Draw a result's page. One whose view failed is never folded out of sight."""
+        page = replace(shown.page, folded=shown.page.folded and not shown.problem)
+        return cls(page, pictures_of(page), shown.problem)
 
-def is_conditions(found: pt.Findings) -> bool:
-    """Say whether findings compare samples, under whatever name they were stored."""
-    return "sample_means" in found.details
+    @property
+    def has_content(self) -> bool:
+        """Whether there is more to it than a title."""
+        page = self.page
+        texts = self.problem or page.verdict or page.sentences
+        return bool(texts or self.pictures or page.details) or page.table is not None
 
-
-def is_crosstalk(found: pt.Findings) -> bool:
-    """Say whether findings are signals between archetypes."""
-    return {"ligand", "receptor", "receiver"} <= set(found.table)
-
-
-def has_chapter(found: pt.Findings) -> bool:
-    """Say whether findings are shown in a chapter, and so not on the archetypes' cards."""
-    return is_conditions(found) or is_crosstalk(found) or "neighbours" in found.details
-
-
-def conditions(adata: AnnData, key: str, found: pt.Findings) -> Chapter:
-    """Say which way each condition shifts the samples."""
-    table, sentences = found.table, list(found.notes)
-    for contrast, rows in table.groupby("feature", sort=False):
-        clear = rows[rows["p_adjusted"] <= 0.05]
-        moves = [
-            f"{way} {_listed(names)}"
-            for way, names in (
-                ("toward", clear["archetype"][clear["score"] > 0]),
-                ("away from", clear["archetype"][clear["score"] < 0]),
-            )
-            if len(names)
-        ]
-        shift = f"samples shift {', and '.join(moves)}" if moves else "no shift is significant"
-        sentences.append(f"In {contrast}, {shift}, at a false discovery rate of 5%.")
-    figures = [
-        figure(
-            "Each sample's mean cell. Lines join those of one donor.",
-            plots.samples,
-            adata,
-            found,
-            key=key,
-        ),
-        figure("Each point is a sample; q is the adjusted p-value.", plots.distances, found),
-    ]
-    columns = {
-        "archetype": "Archetype",
-        "feature": "Comparison",
-        "effect": f"Change in {table['measure'].iloc[0]}",
-    }
-    columns |= {"ci_low": "95% from", "ci_high": "to", "p_value": "p", "p_adjusted": "q"}
-    return Chapter("Conditions", sentences, figures, table[list(columns)].rename(columns=columns))
+    @property
+    def problems(self) -> list[str]:
+        """What could not be shown."""
+        own = [self.problem, *(each.problem for each in self.pictures)]
+        return [*filter(None, own), *(text for part in self.parts for text in part.problems)]
 
 
-def crosstalk(found: pt.Findings) -> Chapter:
-    """Show the network, and its most specific pairs."""
-    sentence = (
-        f"{len(found.table):,} pairs have a ligand that is specific to one archetype "
-        "and a receptor "
-        "that is specific to one. They are possible signals, and were not tested."
-    )
-    caption = "Arrows run from sender to receiver, and count the pairs."
-    columns = {
-        "archetype": "Sender",
-        "ligand": "Ligand",
-        "receptor": "Receptor",
-        "receiver": "Receiver",
-        "score": "Specificity",
-    }
-    table = found.table[list(columns)].rename(columns=columns).head(15)
-    return Chapter("Crosstalk", [sentence], [figure(caption, plots.crosstalk, found)], table)
-
-
-def tissue(label: str, adata: AnnData, placed: pt.Placement) -> Chapter:
-    """Show where the archetypes lie."""
-    mapper = placed.record.get("mapper", {}).get("name")
-    sentences = (
-        [f"The archetypes were mapped onto {adata.n_obs:,} cells or spots by {mapper}."]
-        if mapper
-        else []
-    )
+def tissue(label: str, adata: AnnData, placed: pt.Placement, shown: list[Shown]) -> Chapter:
+    """Show where the archetypes lie, and then the results that are about this tissue."""
+    title, sentences, maps = label, [], []
+    if mapper := placed.record.get("mapper", {}).get("name"):
+        title = f"{label}, mapped by {mapper}"
+        sentences = [f"The archetypes were mapped onto {adata.n_obs:,} cells or spots by {mapper}."]
     sentences += placed.record.get("notes", [])
-    title = f"{label}, mapped by {mapper}" if mapper else label
-    if not pt.has_tissue(adata):
-        return Chapter(title, sentences, [])
-    sections, winners = pt.get_sections(adata), Colouring.of(adata, placed, None)
-    if len(sections) > _MAX_SECTIONS:
-        sentences.append(f"{_MAX_SECTIONS} of the {len(sections)} sections are shown.")
-    maps = [(each, winners) for each in sections[:_MAX_SECTIONS]]
-    maps += [
-        (sections[0], Colouring.of(adata, placed, n, "archetype")) for n in placed.names[:_MAX_MAPS]
-    ]
-    figures = [
-        figure(
-            f"{colouring.title} in {section.name}.",
-            draw_tissue,
-            None,
-            section,
-            colouring,
-            form="jpeg",
-        )
-        for section, colouring in maps
-    ]
-    figures = [{**each, "width": 0.7 * each["width"]} for each in figures]
-    found = next(
-        (f for f in pt.get_findings(adata, placed.key).values() if "neighbours" in f.details), None
-    )
-    if found is None:
-        return Chapter(title, sentences, figures)
-    sentences.append(
-        "Moran's I is 0 for an archetype that is scattered at random, and near 1 for large patches."
-    )
-    figures.append(
-        figure("Red pairs are neighbours more often than by chance.", plots.neighbours, found)
-    )
-    columns = {
-        "archetype": "Archetype",
-        "feature": "Section",
-        "score": "Moran's I",
-        "p_adjusted": "q",
-    }
-    return Chapter(title, sentences, figures, found.table[list(columns)].rename(columns=columns))
+    if pt.has_tissue(adata):
+        sections, winners = pt.get_sections(adata), Colouring.of(adata, placed, None)
+        if len(sections) > _MAX_SECTIONS:
+            sentences.append(f"{_MAX_SECTIONS} of the {len(sections)} sections are shown.")
+        maps = [_map(each, winners) for each in sections[:_MAX_SECTIONS]]
+        for name in placed.names[:_MAX_MAPS]:
+            maps.append(_map(sections[0], Colouring.of(adata, placed, name, "archetype")))
+    return Chapter(Page(title, sentences), maps, parts=list(map(Chapter.of, shown)))
 
 
-def _listed(names: pd.Series) -> str:
-    *others, last = map(str, names)
-    return f"{', '.join(others)} and {last}" if others else last
+def _map(section: pt.Section, colouring: Colouring) -> Picture:
+    caption = f"{colouring.title} in {section.name}."
+    drawn = picture(caption, draw_tissue, None, section, colouring, form="jpeg")
+    return replace(drawn, inches=0.7 * drawn.inches)

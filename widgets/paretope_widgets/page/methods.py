@@ -4,6 +4,8 @@ from importlib.metadata import version
 from typing import Any
 
 import paretope as pt
+from paretope.plugins import Result
+from paretope_widgets.views.pca import upgraded
 
 _PAPERS = [
     ("10.1038/s44320-026-00209-6", "The workflow: Schäfer et al., Molecular Systems Biology, 2026"),
@@ -22,24 +24,18 @@ _NORMALISATION = {
 
 def methods(
     fit: pt.Fit,
-    findings: list[tuple[str, pt.Findings]],
+    findings: list[Result],
     selection: pt.Selection | None,
     preprocessing: pt.Preprocessing | None,
     mapped: list[pt.Placement],
 ) -> dict[str, Any]:
     """Return a paragraph, and a row for each plugin that ran."""
-    record, sentences = fit.record, []
+    record, sentences, steps = fit.record, [], list[tuple[str, Any]]()
     if preprocessing is not None:
-        before = preprocessing.record
-        what = "traits" if before["values"] == "traits" else "variable genes"
-        sentences += [
-            _NORMALISATION[before["values"]],
-            f"Principal components were computed from {before['n_variable']:,} {what}.",
-        ]
-        if before["dimension_rule"]:
-            sentences.append(f"{len(before['dims'])} stood above those of shuffled data.")
-        if before["batch_key"]:
-            sentences.append(f"Harmony merged the batches in {before['batch_key']}.")
+        before = upgraded(preprocessing.record)
+        steps.append(("embedder", embedder := before["embedder"]))
+        own = before["methods"] or f"The embedder was {embedder['name']}: {embedder['summary']}"
+        sentences += [_NORMALISATION[before["values"]], own]
     settings = [f"seed {record['random_state']}"] if record["random_state"] is not None else []
     settings += [f"delta {record['delta']:g}"]
     settings += [f"{record['robust']} weights"] if record["robust"] else []
@@ -52,12 +48,13 @@ def methods(
         sentences.append(f"Each neighbourhood had {record['niches']['n_neighbors']} cells.")
     libraries = (f"{name} {version(name)}" for name in ("anndata", "numba", "numpy", "scipy"))
     sentences.append(f"This report was made with {', '.join(libraries)}.")
-    steps: list[tuple[str, Any]] = [
+    steps += [
         (kind, record[kind]) for kind in ("coreset", "initializer", "optimizer") if kind in record
     ]
     steps += [("criterion", each) for each in (selection.record["criteria"] if selection else ())]
-    steps += [("characterizer", found.record["characterizer"]) for _, found in findings]
+    steps += [("characterizer", each.findings.record["characterizer"]) for each in findings]
     steps += [("mapper", placed.record["mapper"]) for placed in mapped]
-    papers = dict(_PAPERS) if record["optimizer"]["name"] == "scaanet" else dict(_PAPERS[:1])
-    notes = [f"{name}: {note}" for name, found in findings for note in found.notes]
+    cited = {_PAPERS[0][0], record["optimizer"]["doi"]}
+    papers = {doi: paper for doi, paper in _PAPERS if doi in cited}
+    notes = [f"{each.name}: {note}" for each in findings for note in each.findings.notes]
     return {"paragraph": " ".join(sentences), "steps": steps, "notes": notes, "papers": papers}

@@ -1,7 +1,4 @@
-"""Cells among their archetypes.
-
-`color` is an `obs` column, a gene, an archetype or `blend`; by default, the dominant archetype.
-"""
+"""Cells among their archetypes."""
 
 from typing import Any
 
@@ -30,8 +27,23 @@ def archetypes(
 ) -> Axes:
     """Draw the cells and the polytope in two or three of the fitted dimensions, counted from 0.
 
-    `color` is an `obs` column, a gene, an archetype or `blend`; by default, the dominant archetype.
-    `ellipses` adds the bootstrap's 95% regions, from a selection with that criterion.
+    Args:
+        adata: An AnnData with a fit.
+        color: An `obs` column, a gene, an archetype or `blend`. By default each cell has the colour
+            of its dominant archetype.
+        dims: The fitted dimensions to draw, counted from 0.
+        ellipses: Whether to add each archetype's 95% region. It needs a selection that resampled
+            the cells with this fit's settings.
+        key: The key that the fit is stored under.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.pl.archetypes(pt.testing.planted(), "donor").get_xlabel()
+        'PC 1'
     """
     fit = pt.get_fit(adata, key)
     regions = pt.get_ellipsoids(adata, key) if ellipses and fit.positions.shape[1] > 1 else None
@@ -44,7 +56,22 @@ def archetypes(
 def simplex(
     adata: AnnData, color: str | None = None, *, key: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the archetypes on a circle, and each cell at the mixture that its usages give."""
+    """Draw the archetypes on a circle, and each cell at the mixture that its usages give.
+
+    Args:
+        adata: An AnnData with a fit or a mapper's result.
+        color: An `obs` column, a gene, an archetype or `blend`. By default each cell has the colour
+            of its dominant archetype.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> ax = pt.pl.simplex(pt.testing.planted(), "blend")
+    """
     placed = pt.get_placement(adata, key)
     return draw(ax, placed, lay_out(placed, "simplex"), Colouring.of(adata, placed, color))
 
@@ -55,6 +82,21 @@ def mds(
     """Lay the archetypes out by their distances, and interpolate each cell by its usages.
 
     The distances are between gene programs where the fit has them, else in the embedding.
+
+    Args:
+        adata: An AnnData with a fit.
+        color: An `obs` column, a gene, an archetype or `blend`. By default each cell has the colour
+            of its dominant archetype.
+        key: The key that the fit is stored under.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.pl.mds(pt.testing.planted()).get_xlabel()
+        'MDS 1'
     """
     fit = pt.get_fit(adata, key)
     ax = draw(ax, fit, lay_out(fit, "mds"), Colouring.of(adata, fit, color))
@@ -71,7 +113,24 @@ def embedding(
     key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw any embedding in `obsm`, with each archetype marked among the cells that use it most."""
+    """Draw any embedding in `obsm`, with each archetype marked among the cells that use it most.
+
+    Args:
+        adata: An AnnData with a fit or a mapper's result.
+        basis: The name of the embedding in `obsm`, with or without its `X_`.
+        color: An `obs` column, a gene, an archetype or `blend`. By default each cell has the colour
+            of its dominant archetype.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.pl.embedding(pt.testing.planted(), "spatial").get_xlabel()
+        'spatial 1'
+    """
     placed = pt.get_placement(adata, key)
     ax = draw(ax, placed, in_embedding(adata, placed, basis), Colouring.of(adata, placed, color))
     ax.set(xticks=[], yticks=[])
@@ -87,7 +146,23 @@ def weights(
     key: str = "archetypes",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw how much each cell counts in one archetype's profile, against the closest cell."""
+    """Draw how much each cell counts in one archetype's profile, against the closest cell.
+
+    Args:
+        adata: An AnnData with a fit.
+        archetype: The name of the archetype.
+        length_scale: The width of the kernel. By default it is that of the archetypes' profiles.
+        dims: The fitted dimensions to draw, counted from 0.
+        key: The key that the fit is stored under.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> ax = pt.pl.weights(pt.testing.planted(), "A1")
+    """
     fit = pt.get_fit(adata, key)
     if archetype not in fit.names:
         raise unknown("archetype", archetype, fit.names)

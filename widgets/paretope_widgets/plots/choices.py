@@ -1,17 +1,12 @@
 """The evidence for the number of dimensions and of archetypes."""
 
-from typing import Any, Literal
-
-import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, MaxNLocator
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import pdist, squareform
+from matplotlib.ticker import MaxNLocator
 
 import paretope as pt
 from paretope.errors import InputError, unknown
-from paretope_widgets.plots.style import FAINT, INK, axes, colors, literal
+from paretope_widgets.plots.style import INK, axes, colors, literal
 
 
 def statistics(choice: pt.Selection) -> list[str]:
@@ -22,7 +17,24 @@ def statistics(choice: pt.Selection) -> list[str]:
 def selection(
     adata: AnnData, statistic: str | None = None, *, key: str = "archetypes", ax: Axes | None = None
 ) -> Axes:
-    """Draw one column of the selection's table (by default the first) against K."""
+    """Draw one of a selection's statistics against the number of archetypes.
+
+    Args:
+        adata: An AnnData with the result of `paretope.select`.
+        statistic: The column of the selection's table. By default the first is drawn.
+        key: The key that the selection is stored under.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> choice = pt.select(adata, range(2, 5))
+        >>> pt.pl.selection(adata).get_xlabel()
+        'Archetypes'
+    """
     choice = pt.get_selection(adata, key)
     table = choice.table.set_index("n_archetypes")
     statistic = statistic or table.columns[0]
@@ -38,45 +50,23 @@ def selection(
     return ax
 
 
-def consensus(
-    adata: AnnData,
-    n_archetypes: int | None = None,
-    *,
-    of: Literal["cells", "archetypes"] = "cells",
-    key: str = "archetypes",
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw how fits from different seeds agree, by default at the recommended K.
-
-    `cells` shows how often two cells share a dominant archetype, from `usage_stability`.
-    `archetypes` shows the distances between all seeds' archetypes, from `archetype_stability`.
-    """
-    kinds = {
-        "cells": ("usage_stability", "hamming", "Share of seeds that agree"),
-        "archetypes": ("archetype_stability", "euclidean", "Distance"),
-    }
-    if of not in kinds:
-        raise unknown("kind of consensus", of, kinds)
-    choice, (criterion, metric, label) = pt.get_selection(adata, key), kinds[of]
-    k, table = n_archetypes or choice.recommended, choice.details.get(criterion)
-    if table is None or k not in set(table["n_archetypes"]):
-        raise InputError(f"Call paretope.select with criteria={criterion!r} and K = {k} first.")
-    runs = table[table["n_archetypes"] == k].drop(columns="n_archetypes").dropna(axis=1)
-    distances = pdist(runs.to_numpy(float), metric)
-    order = leaves_list(linkage(distances, "average"))
-    matrix = squareform(distances)[np.ix_(order, order)]
-    ax = axes(ax, 4.8, 4)
-    style: Any = {"cmap": "Blues", "vmin": 0, "vmax": 1} if of == "cells" else {"cmap": "Blues_r"}
-    image = ax.imshow(1 - matrix if of == "cells" else matrix, interpolation="nearest", **style)
-    what = "Cells" if of == "cells" else "Archetypes of all seeds"
-    ax.set(xticks=[], yticks=[], xlabel=what, ylabel=what, title=f"K = {k}")
-    ax.spines[:].set_visible(True)
-    ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
-    return ax
-
-
 def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -> Axes:
-    """Draw how archetypes split as K grows. A line's width is the parent's share in the child."""
+    """Draw how archetypes split as K grows. A line's width is the parent's share in the child.
+
+    Args:
+        adata: An AnnData with the result of `paretope.select`.
+        key: The key that the selection is stored under.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> choice = pt.select(adata, range(2, 5))
+        >>> ax = pt.pl.splits(adata)
+    """
     details = pt.get_selection(adata, key).details
     if "splits" not in details:
         raise InputError("Splits need a selection with at least two numbers of archetypes.")
@@ -98,26 +88,4 @@ def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -
         ax.text(k, height, name, ha="center", va="center", fontsize="small", bbox=box)
     ax.set(xlabel="Archetypes", xticks=sorted({k for k, _ in heights}), yticks=[])
     ax.spines["left"].set_visible(False)
-    return ax
-
-
-def dimensions(adata: AnnData, *, use_rep: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each principal component's variance against what shuffled genes give.
-
-    `use_rep` is the embedding; by default that of the latest `preprocess`.
-    """
-    table = pt.get_preprocessing(adata, use_rep).dimensions
-    if table is None:
-        raise InputError("Nothing was shuffled. Call paretope.preprocess without n_dims.")
-    table = table[table["tested_variance"] > 1e-6 * table["tested_variance"].max()]
-    ax = axes(ax, 4.5, 3.2)
-    for kept, shade, label in [(True, colors(1)[0], "kept"), (False, FAINT, "not kept")]:
-        part = table[table["kept"] == kept]
-        ax.scatter(part["component"], part["tested_variance"], s=16, color=shade, label=label)
-    ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="shuffled")
-    ax.set(xlabel="Principal component", ylabel="Variance", yscale="log")
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter(LogFormatter())
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(frameon=False)
     return ax

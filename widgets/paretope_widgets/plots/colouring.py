@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgba_array
 import paretope as pt
 from paretope.errors import InputError
 from paretope.toolkit import Array
-from paretope_widgets.defaults import has_genes
+from paretope_widgets.current import n_genes
 from paretope_widgets.plots.style import FAINT, colors
 
 Kind = Literal["dominant", "blend", "archetype", "gene", "obs"]
@@ -111,8 +111,9 @@ def colour_choices(adata: AnnData, placed: pt.Placement | None) -> list[tuple[st
         choices.append(("dominant archetype", (None, "dominant")))
         choices += [("blend of archetypes", (None, "blend"))] * (placed.returns == "usages")
         choices += [(name, (name, "archetype")) for name in placed.names]
-    choices += [(f"obs: {name}", (name, "obs")) for name in map(str, pt.get_columns(adata))]
-    return choices + [("a gene…", (None, "gene"))] * has_genes(adata)
+    columns = map(str, pt.get_columns(adata, results=True))
+    choices += [(f"obs: {name}", (name, "obs")) for name in columns]
+    return choices + [("a gene…", (None, "gene"))] * bool(n_genes(adata))
 
 
 def category_colors(n: int) -> list[str]:

@@ -1,18 +1,15 @@
 """Any characterizer's findings."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 import paretope as pt
 from paretope.errors import InputError, unknown
 from paretope.toolkit import Array
-from paretope_widgets.plots.colouring import category_colors
-from paretope_widgets.plots.style import axes, colors, literal, shortened, side_legend, slanted
+from paretope_widgets.plots.style import axes, colors, literal, shortened, slanted
 
 
 def feature_labels(table: pd.DataFrame) -> pd.Series:
@@ -21,8 +18,24 @@ def feature_labels(table: pd.DataFrame) -> pd.Series:
 
 
 def bars(findings: pt.Findings, archetype: str, *, n: int = 10, ax: Axes | None = None) -> Axes:
-    """Draw one archetype's `n` highest scores."""
-    shade, top = _color_of(findings, archetype), findings.top(n)
+    """Draw one archetype's `n` highest scores.
+
+    Args:
+        findings: The findings of any characterizer.
+        archetype: The name of the archetype.
+        n: At most this many features are drawn.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> findings = pt.characterize(pt.testing.planted())
+        >>> len(pt.pl.bars(findings, "A1", n=5).patches)
+        5
+    """
+    shade, top = color_of(findings, archetype), findings.top(n)
     top = top[top["archetype"] == archetype]
     labels = [shortened(label) for label in feature_labels(top)]
     ax = axes(ax, 3.5 + 0.08 * max(map(len, labels), default=0), 0.25 * n + 1)
@@ -35,7 +48,21 @@ def bars(findings: pt.Findings, archetype: str, *, n: int = 10, ax: Axes | None 
 
 
 def heatmap(findings: pt.Findings, *, n: int = 5, ax: Axes | None = None) -> Axes:
-    """Draw every archetype's score for each archetype's `n` highest features."""
+    """Draw every archetype's score for each archetype's `n` highest features.
+
+    Args:
+        findings: The findings of any characterizer.
+        n: This many features are taken from each archetype.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> findings = pt.characterize(pt.testing.planted())
+        >>> ax = pt.pl.heatmap(findings, n=3)
+    """
     top = findings.top(n).drop_duplicates("feature")
     if top.empty:
         raise InputError("No feature has a positive score, so there is nothing to draw.")
@@ -49,45 +76,6 @@ def heatmap(findings: pt.Findings, *, n: int = 5, ax: Axes | None = None) -> Axe
     else:
         ax = axes(ax, 0.2 * len(top) + 2.5, 0.3 * len(scores) + 1.6)
     draw_matrix(ax, scores, "Score")
-    return ax
-
-
-def enrichment(
-    findings: pt.Findings,
-    archetype: str,
-    features: str | Sequence[str] | None = None,
-    *,
-    n: int = 5,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw how features fall with distance from an archetype, from the findings of `quantile`.
-
-    By default these are its `n` most enriched features.
-    """
-    if "curves" not in findings.details:
-        raise InputError("These are not the findings of quantile.")
-    _color_of(findings, archetype)
-    table = findings.top(n) if features is None else findings.table
-    table = table[table["archetype"] == archetype]
-    if features is not None:
-        wanted = [features] if isinstance(features, str) else features
-        for name in set(wanted) - {*table["feature"], *feature_labels(table)}:
-            raise unknown("feature", name, feature_labels(table))
-        table = table[table["feature"].isin(wanted) | feature_labels(table).isin(wanted)]
-    curves = findings.details["curves"]
-    curves = curves[curves["archetype"] == archetype].set_index("feature").filter(like="bin_")
-    ax = axes(ax, 5.2, 3.4)
-    shades = category_colors(len(table))
-    for feature, label, shade in zip(table["feature"], feature_labels(table), shades, strict=True):
-        means = curves.loc[feature].to_numpy()
-        bins = np.arange(1, len(means) + 1)
-        ax.plot(bins, means - means.mean(), "o-", color=shade, ms=3, label=shortened(f" {label}"))
-    ax.axhline(0, color="grey", linewidth=0.6, zorder=0)
-    ax.set(
-        xlabel=literal(f"Bin of distance from {archetype}"), ylabel="Mean, less that of all cells"
-    )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    side_legend(ax)
     return ax
 
 
@@ -108,7 +96,8 @@ def draw_matrix(
     ax.figure.colorbar(image, ax=ax, label=label, pad=0.02)
 
 
-def _color_of(findings: pt.Findings, archetype: str) -> str:
+def color_of(findings: pt.Findings, archetype: str) -> str:
+    """Return an archetype's colour, or raise an error that lists the archetypes."""
     names = list(findings.table["archetype"].cat.categories)
     if archetype not in names:
         raise unknown("archetype", archetype, names)

@@ -25,7 +25,23 @@ def usage(
     key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each group's mean usages or, with `per_cell`, those of up to 2,000 cells by group."""
+    """Draw each group's mean usages or, with `per_cell`, those of up to 2,000 cells by group.
+
+    Args:
+        adata: An AnnData with a fit or a mapper's result.
+        groupby: The `obs` column that holds the groups.
+        per_cell: Whether to draw single cells, and not the groups' means.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.pl.usage(pt.testing.planted(), "donor").get_xlabel()
+        'donor'
+    """
     placed = pt.get_placement(adata, key)
     if groupby not in adata.obs:
         raise unknown("obs column", groupby, adata.obs.columns)
@@ -66,7 +82,24 @@ def expression(
     key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw genes' mean log expression along one archetype's usage, with 95% intervals."""
+    """Draw genes' mean log expression along one archetype's usage, with 95% intervals.
+
+    Args:
+        adata: An AnnData with a fit or a mapper's result.
+        archetype: The name of the archetype.
+        genes: The name of one gene, or those of several.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> pt.pl.expression(adata, "A1", adata.var_names[:2]).get_xlabel()
+        'Usage of A1'
+    """
     placed = pt.get_placement(adata, key)
     if archetype not in placed.names:
         raise unknown("archetype", archetype, placed.names)

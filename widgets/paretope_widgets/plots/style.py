@@ -23,7 +23,19 @@ _bare = ContextVar("bare", default=False)
 
 
 def colors(n: int) -> list[str]:
-    """Return the colours of `n` archetypes or categories. The i-th is the same for every `n`."""
+    """Return the colours of `n` archetypes or categories.
+
+    Args:
+        n: The number of colours.
+
+    Returns:
+        The colours in hexadecimal notation. The i-th is the same for every `n`.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.pl.colors(2)
+        ['#0072b2', '#e69f00']
+    """
     golden = 0.618  # steps of this share of a colour map never repeat, and spread evenly
     more = [to_hex(colormaps["turbo"](i * golden % 1)) for i in range(1, n - len(_PALETTE) + 1)]
     return [*_PALETTE, *more][:n]
@@ -62,6 +74,8 @@ def axes(
         if not _bare.get():
             from matplotlib.pyplot import figure as new
         ax = new(figsize=(width, height), layout="compressed").add_subplot(projection=projection)
+    elif _bare.get() and len(ax.figure.axes) == 1:  # a view's figure takes the plot's own size
+        ax.figure.set_size_inches(width, height)  # type: ignore[union-attr]
     assert ax is not None
     ax.spines[["top", "right"]].set_visible(False)
     return ax

@@ -1,16 +1,14 @@
 """Archetypes in tissue."""
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.transforms import Affine2D
 
 import paretope as pt
-from paretope.errors import InputError, unknown
+from paretope.errors import unknown
 from paretope_widgets.plots.colouring import Colouring
 from paretope_widgets.plots.dots import draw_cells, draw_legend
-from paretope_widgets.plots.findings import draw_matrix
 from paretope_widgets.plots.style import axes, literal
 
 _MAX_SIDE = 2048  # pixels of the picture
@@ -31,15 +29,24 @@ def spatial(
     """Draw one section's cells over its picture.
 
     Args:
-        adata: Cells with positions, and a fit or a mapper's result.
-        color: An `obs` column, a gene, an archetype or `blend`; by default the dominant archetype.
-        section: By default the first.
-        section_key: As for `paretope.get_sections`.
+        adata: An AnnData with positions, and with a fit or a mapper's result.
+        color: An `obs` column, a gene, an archetype or `blend`. By default each cell has the colour
+            of its dominant archetype.
+        section: The name of the section. By default the first is drawn.
+        section_key: The `obs` column of sections, or None if there is only one. With `auto` it is
+            looked for.
         image: Whether to draw the picture, if there is one.
-        threshold: Hide cells whose value, or highest usage, is lower.
-        diameter: Of a dot, in the units of the positions.
-        key: The fit or the mapper's result; by default the first.
-        ax: The axes to draw on.
+        threshold: Cells whose value, or highest usage, is lower than this are hidden.
+        diameter: The width of a dot, in the units of the positions.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> ax = pt.pl.spatial(pt.testing.planted(), "A1", threshold=0.2)
     """
     sections = pt.get_sections(adata, section_key)
     placed = pt.get_placement(adata, key) if key or pt.get_keys(adata) else None
@@ -50,23 +57,6 @@ def spatial(
     ax = draw_tissue(ax, chosen, colouring, image, diameter)
     if len(sections) > 1:
         ax.set_title(literal(chosen.name))
-    return ax
-
-
-def neighbours(
-    findings: pt.Findings, *, section: str | None = None, ax: Axes | None = None
-) -> Axes:
-    """Draw which archetypes `spatial_structure` found side by side, in one section or all."""
-    if "neighbours" not in findings.details:
-        raise InputError("These are not the findings of spatial_structure.")
-    table = findings.details["neighbours"]
-    if section is not None and section not in set(table["section"]):
-        raise unknown("section", section, table["section"].unique())
-    table = table if section is None else table[table["section"] == section]
-    sums = table.groupby(["archetype", "receiver"], observed=False)[["n_edges", "expected"]].sum()
-    ratios = pd.Series(np.log2((sums["n_edges"] + 1) / (sums["expected"] + 1))).unstack()
-    ax = axes(ax, 0.35 * len(ratios) + 3, 0.35 * len(ratios) + 2)
-    draw_matrix(ax, ratios, "Neighbours, log₂ of seen over expected", aspect="equal")
     return ax
 
 

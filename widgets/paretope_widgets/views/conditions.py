@@ -1,5 +1,6 @@
 """Samples and their conditions, from the findings of `conditions`."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,42 @@ from matplotlib.axes import Axes
 
 import paretope as pt
 from paretope.errors import InputError
+from paretope.plugins import Page, Plot, Result, View
 from paretope_widgets.plots.colouring import Colouring, category_colors
 from paretope_widgets.plots.dots import draw_cells
 from paretope_widgets.plots.layouts import lay_out
 from paretope_widgets.plots.polytope import draw_polytope
 from paretope_widgets.plots.style import INK, axes, literal, side_legend, slanted
+from paretope_widgets.results import of_findings
 
 _MARKERS = "os^vP*Xph"
+
+
+@dataclass(frozen=True)
+class ConditionsView(View):
+    """Say which way each condition shifts the samples."""
+
+    contract = 1
+
+    def show(self, result: Result) -> Page:
+        """Return a sentence for each comparison, the samples, and the tests."""
+        found, key = result.findings, result.placement.key
+        sentences = [_shift(*each) for each in found.table.groupby("feature", sort=False)]
+        plots = [
+            Plot(
+                "Each sample's mean cell. Lines join those of one donor.",
+                lambda ax: samples(result.adata, found, key=key, ax=ax),
+            ),
+            Plot(
+                "Each point is a sample; q is the adjusted p-value.",
+                lambda ax: distances(found, ax=ax),
+            ),
+        ]
+        columns = {"archetype": "Archetype", "feature": "Comparison"}
+        columns |= {"effect": f"Change in {found.table['measure'].iloc[0]}"}
+        columns |= {"ci_low": "95% from", "ci_high": "to", "p_value": "p", "p_adjusted": "q"}
+        table = result.rows[list(columns)].rename(columns=columns)
+        return Page("Conditions", sentences, plots, table, on_cards=False)
 
 
 def samples(
@@ -28,10 +58,26 @@ def samples(
 ) -> Axes:
     """Draw each sample's mean cell in the polytope. Lines join the samples of one donor.
 
-    `findings` are by default those stored as `conditions`.
+    Args:
+        adata: An AnnData with a fit.
+        findings: The findings of `conditions`. By default the latest that are stored are drawn.
+        dims: The fitted dimensions to draw, counted from 0.
+        key: The key that the fit is stored under.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> columns = {"condition": "condition", "sample_key": "donor"}
+        >>> findings = pt.characterize(adata, "conditions", **columns)
+        >>> ax = pt.pl.samples(adata)
     """
     fit = pt.get_fit(adata, key)
-    findings = findings or pt.get_findings(adata, key).get("conditions")
+    if findings is None and (stored := of_findings(adata, fit, "paretope:conditions")):
+        findings = stored[-1].findings
     table, layout = _detail(findings, "sample_means"), lay_out(fit, "polytope", dims[:2])
     points = table.reindex(columns=[f"dim_{dim}" for dim in dims[:2]], fill_value=0).to_numpy()
     ax = axes(ax)
@@ -56,6 +102,20 @@ def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
     """Draw box plots of the samples' distances from each archetype, with adjusted p-values.
 
     If the conditions were compared by usage, the usages are drawn.
+
+    Args:
+        findings: The findings of `conditions`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.testing.planted()
+        >>> columns = {"condition": "condition", "sample_key": "donor"}
+        >>> findings = pt.characterize(adata, "conditions", **columns)
+        >>> ax = pt.pl.distances(findings)
     """
     table, tests = _detail(findings, "samples"), findings.table
     measure, levels = tests["measure"].iloc[0], _conditions(findings, table)
@@ -82,6 +142,19 @@ def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
     ax.set_ylabel("Distance from the archetype" if measure == "distance" else "Usage")
     side_legend(ax)
     return ax
+
+
+def _shift(contrast: object, tests: pd.DataFrame) -> str:
+    clear = tests[tests["p_adjusted"] <= 0.05]
+    ways = {"toward": clear[clear["score"] > 0], "away from": clear[clear["score"] < 0]}
+    moves = [f"{way} {_listed(rows['archetype'])}" for way, rows in ways.items() if len(rows)]
+    shift = f"samples shift {', and '.join(moves)}" if moves else "no shift is significant"
+    return f"In {contrast}, {shift}, at a false discovery rate of 5%."
+
+
+def _listed(names: pd.Series) -> str:
+    *others, last = map(str, names)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _detail(findings: pt.Findings | None, name: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The network of signals between archetypes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,55 @@ from matplotlib.patches import Circle, FancyArrowPatch
 
 import paretope as pt
 from paretope.errors import InputError
+from paretope.plugins import Page, Plot, Result, View
 from paretope_widgets.plots.style import INK, axes, colors, literal
 
 _BEND = 0.18
+_COLUMNS = {
+    "archetype": "Sender",
+    "ligand": "Ligand",
+    "receptor": "Receptor",
+    "receiver": "Receiver",
+    "score": "Specificity",
+}
+
+
+@dataclass(frozen=True)
+class CrosstalkView(View):
+    """Show the network of signals, and its most specific pairs."""
+
+    contract = 1
+
+    def show(self, result: Result) -> Page:
+        """Return the network and the pairs."""
+        sentence = (
+            f"{len(result.findings.table):,} pairs have a ligand that is specific to one archetype "
+            "and a receptor that is specific to one. They are possible signals, and were not "
+            "tested."
+        )
+        caption = "Arrows run from sender to receiver, and count the pairs."
+        network = Plot(caption, lambda ax: crosstalk(result.findings, ax=ax))
+        table = result.rows[list(_COLUMNS)].rename(columns=_COLUMNS)
+        return Page("Crosstalk", [sentence], [network], table, on_cards=False)
 
 
 def crosstalk(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
-    """Draw an arrow from each sender to each receiver, with its number of pairs."""
+    """Draw an arrow from each sender to each receiver, with its number of pairs.
+
+    Args:
+        findings: The findings of `crosstalk`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes that were drawn on.
+
+    Example:
+        >>> import paretope as pt
+        >>> import pandas as pd
+        >>> names = pd.Categorical(["A1", "A2", "A3"])
+        >>> pairs = pd.DataFrame({"archetype": names, "receiver": names[[1, 2, 0]]})
+        >>> ax = pt.pl.crosstalk(pt.Findings(pairs))
+    """
     if "receiver" not in findings.table:
         raise InputError("These are not the findings of crosstalk.")
     names = list(findings.table["archetype"].cat.categories)
