@@ -1,6 +1,7 @@
 """Awkward input gives the clean result, and bad input one message, in Python and the command."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -189,12 +190,12 @@ BAD = {
 }
 
 
-def assert_one_message(capsys, pattern):
+def assert_one_message(capsys, pattern, *, written=False):
     said = capsys.readouterr().err
     assert (
         said.count("paretope: error:") == 1 and "Traceback" not in said and re.search(pattern, said)
     )
-    assert not Path("out/result.zarr").exists()
+    assert Path("out/result.zarr").exists() == written
 
 
 @pytest.mark.parametrize("case", BAD)
@@ -209,7 +210,8 @@ def test_bad_input_is_refused_with_its_cause(command, capsys, case):
 def test_a_truncated_file_and_foreign_genes_are_named(command, capsys):
     Path("sets.gmt").write_text("set\t\tFBgn1\tFBgn2\tFBgn3")
     assert command(cells(), "-k", 3, "--gene-sets=sets.gmt") == 1
-    assert_one_message(capsys, "gene0.*FBgn1")
+    assert_one_message(capsys, "gene0.*FBgn1", written=True)
+    shutil.rmtree("out")
     Path("in.h5ad").write_bytes(Path("in.h5ad").read_bytes()[:5000])
     assert command(None) == 1
     assert_one_message(capsys, "in.h5ad cannot be read as an h5ad file")
@@ -225,7 +227,7 @@ def test_a_third_partys_error_names_it(command, capsys, register):
 
     register(Faulty)
     assert command(cells(), "-k", 3, "--characterize=faulty") == 1
-    assert_one_message(capsys, "'faulty' failed: KeyError: 'lost'")
+    assert_one_message(capsys, "'faulty' failed: KeyError: 'lost'", written=True)
 
 
 def test_views_backed_files_and_dask_give_the_same(tmp_path):
