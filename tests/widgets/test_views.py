@@ -330,7 +330,6 @@ def test_the_example_package_reaches_napari(viewer, tmp_path):
 
     choose_examples(runner.fit)
     runner.criterion.show_plugin(example("criterion"), {})
-    runner.fit.k.show_values({})
     run(0)
     assert_fitted_by_examples(adata)
     assert pt.get_selection(adata).record["criteria"][0]["name"] == example("criterion")
