@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from html import unescape
 from pathlib import Path
@@ -36,7 +38,7 @@ class Lookalike(Characterizer):
         context.note("A note of my own.")
         names = [None] * 3 if self.whole_fit else subject.names
         table = pd.DataFrame({"archetype": names, "feature": EVIL, "score": 1.0})
-        table = table.assign(ligand="l", receptor="r", receiver=subject.names)
+        table = table.assign(ligand="l", receptor="r", receiver=subject.names, enriched=0.5)
         kinds = ("curves", "neighbours", "sample_means", "samples")
         details = {name: pd.DataFrame({"mine": [f"in {name}"]}) for name in kinds}
         return Findings(table, details, per_cell={"purity": subject.usage.max(axis=1)})
@@ -239,6 +241,43 @@ def test_namesakes_change_nothing_in_napari(namesakes, viewer):
         dock.runner.run.click()
         viewer.finish()
     assert results.maker(pt.widgets.get_results(adata)[-1]) == pt.defaults.CHARACTERIZER
+
+
+@needs_examples
+def test_the_table_of_defaults_alone_chooses_the_plugins(tmp_path):
+    pytest.importorskip("ipympl")
+    swaps = {"EMBEDDER": "embedder", "OPTIMIZER": "optimizer", "MARKERS": "characterizer"}
+    lines = [
+        f"defaults.{name} = 'paretope-example:{example(kind)}'" for name, kind in swaps.items()
+    ]
+    script = f"""if True:
+        import paretope as pt
+        from paretope import defaults
+        {"; ".join(lines)}
+        from paretope_widgets.cli import main
+        pt.simulate.counts(300, 200, 3).write_h5ad("cells.h5ad")
+        main(["run", "cells.h5ad", "-k", "3", "-o", "out"])
+        explorer = pt.widgets.explore("cells.h5ad")
+        for _ in range(2):
+            explorer.panels["Fit"].run.click()
+            explorer.analysis.wait()
+        print(explorer.analysis.error, explorer.script().count("pt.preprocess(adata)"))
+        print(explorer.panels["Archetype"].characterizer.menu.value, list(explorer.adata.obsm))
+    """
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert f"None 1\n{example('characterizer')} " in said and "X_pca" not in said
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert all(f"<td>{example(kind)}</td>" in page for kind in swaps.values())
+
+
+def test_an_embedding_from_the_first_format_has_its_methods_and_its_form(tmp_path):
+    pytest.importorskip("ipympl")
+    adata = ad.read_h5ad(Path(__file__).parents[1] / "core/format_1.h5ad")
+    page = report(adata, tmp_path, strict=True)
+    assert "<td>pca</td>" in page and "Principal components were computed" in page
+    panel = pt.widgets.FitPanel(adata)
+    assert panel.embedder.menu.value == "pca"
+    assert panel.analysis.settings().preparing(adata)[0] == []
 
 
 def example_file(folder):

@@ -169,7 +169,7 @@ class Findings:
             0.05. Where nothing was tested, every row counts.
         """
         positive = self.table[self.table["score"] > 0]
-        if "enriched" in positive:
+        if "enriched" in positive.select_dtypes(bool):
             positive = positive[positive["enriched"]]
         elif "p_adjusted" in positive:
             positive = positive[positive["p_adjusted"] <= 0.05]
