@@ -95,7 +95,7 @@ class Annotations:
 
     @property
     def sample_key(self) -> str | None:
-        """The column of samples: the one that the user named, or else the first that looks so."""
+        """The column of samples that the user named, or else the first that looks like one."""
         return self._sample_key or next(iter(sample_columns(self._columns)), None)
 
     @property

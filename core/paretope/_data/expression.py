@@ -97,7 +97,7 @@ class Expression:
     whole: bool
     """This says whether all values are non-negative whole numbers."""
     size_factors: Array
-    """These are the relative depths: 1 where values are normalised, and 0 for an empty cell."""
+    """Each cell's relative depth is 1 if its values are normalised, and 0 if it is empty."""
     depth: Array
     """These are the counts per cell, or the detected genes where the counts are gone."""
     context: _Run
@@ -152,7 +152,7 @@ class Expression:
 
     @cached_property
     def depth_weights(self) -> Array:
-        """Each gene's `linear` mean over its variance: the weights that estimate depth best.
+        """Each gene's `linear` mean over its variance. These weights estimate depth best.
 
         They are scaled to give the mean cell its plain total.
         """

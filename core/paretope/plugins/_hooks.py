@@ -40,7 +40,7 @@ class Offer:
     load: Callable[[], Any]
     """Calling this imports the plugin and returns its class."""
     target: str = ""
-    """This is `module:class`, where that is known."""
+    """This names its module and class as an entry point does, where they are known."""
 
     @property
     def full_name(self) -> str:

@@ -82,7 +82,7 @@ class View(Plugin):
 
     kind = "view"
     shows: ClassVar[tuple[str, ...]] = ("characterizer",)
-    """The kinds of plugin that it is for: `characterizer`, `criterion`, `mapper` or `embedder`."""
+    """It is for these kinds, among `characterizer`, `criterion`, `mapper` and `embedder`."""
 
     @abstractmethod
     def show(self, result: Result) -> Page:

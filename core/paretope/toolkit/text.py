@@ -11,6 +11,8 @@ import pandas as pd
 
 from paretope.errors import InputError, unknown
 
+__all__ = ["WORKBOOK_SUFFIXES", "Delimited", "read_text"]
+
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 """`Delimited.read` opens these as workbooks, and any other file as text."""
 
