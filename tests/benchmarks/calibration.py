@@ -1,5 +1,6 @@
 """How often the tests find something where there is nothing, and what they find where there is."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -8,8 +9,9 @@ from common import data, row, run
 from scipy import sparse
 
 import paretope as pt
+from paretope.toolkit.matching import correlations, pair_up
 
-GENE_TESTS = ("quantile", "usage_regression")
+GENE_TESTS = ("markers", "quantile", "usage_regression")
 
 
 def calls(adata, name, **options):
@@ -30,7 +32,7 @@ def noise(n_sets=30, first_seed=1000):
         "Papers' tests: calls",
     )
     for case, (dispersion, spread) in enumerate(product((0, 1), (0, 0.5, 1))):
-        any_call = np.zeros(2, int)
+        any_call = np.zeros(len(GENE_TESTS), int)
         for seed in first_seed + case * n_sets + np.arange(n_sets):
             options = {
                 "depth": 1000,
@@ -44,7 +46,7 @@ def noise(n_sets=30, first_seed=1000):
             dispersion,
             spread,
             *any_call,
-            ", ".join(str(len(calls(adata, name, calibrate=False))) for name in GENE_TESTS),
+            ", ".join(str(len(calls(adata, name, calibrate=False))) for name in GENE_TESTS[1:]),
         )
 
 
@@ -63,19 +65,19 @@ def random_panel(rng, n_cells):
 
 
 def panels(n_sets=50):
-    row("Cells", "quantile", "with samples", "on log values", "usage_regression", "Most calls")
+    variants = [f"{name}{how}" for name in GENE_TESTS[:2] for how in ("", ", samples", ", logs")]
+    row("Cells", *variants, "usage_regression", "Most calls")
     for n_cells in (400, 2000, 20_000, 200_000):
         rng, n_calls = np.random.default_rng(n_cells), []
         for _ in range(n_sets):
             adata = random_panel(rng, n_cells)
             logged = AnnData(adata.X.multiply(1e4 / adata.X.sum(axis=1)).log1p().tocsr())
             adata.obs["donor"] = rng.integers(max(n_cells // 1000, 3), size=adata.n_obs)
+            inputs = (fitted(adata), None), (adata, "donor"), (fitted(logged), None)
             tables = [
-                calls(fitted(adata), "quantile"),
-                calls(adata, "quantile", sample_key="donor"),
-                calls(fitted(logged), "quantile"),
-                calls(adata, "usage_regression"),
+                calls(each, name, sample_key=key) for name in GENE_TESTS[:2] for each, key in inputs
             ]
+            tables.append(calls(adata, "usage_regression"))
             n_calls.append([len(table) for table in tables])
         row(f"{n_cells:,}", *np.count_nonzero(n_calls, axis=0), np.max(n_calls))
 
@@ -118,5 +120,58 @@ def shuffled_donors(n_shuffles=200):
         row(file, "paired" if paired else "unpaired", *(100 * np.mean(rejected, axis=0)))
 
 
+def traded(rng, n_donors, paired):
+    """Return each sample's shares of five archetypes. In the second half, 1 gives most to 0."""
+    shares = rng.dirichlet(np.full(5, 30), 2 * n_donors)
+    if paired:
+        shares[n_donors:] = shares[:n_donors]
+    shares[n_donors:, :2] += np.outer(0.6 * shares[n_donors:, 1], [1, -1])
+    return shares
+
+
+def mixed_cells(rng, shares, size):
+    usage = np.vstack([rng.dirichlet(2.5 * each, size) for each in shares])
+    seed = rng.integers(2**31)
+    return pt.simulate.counts(len(usage), 200, 5, usage=usage, depth=500, random_state=seed), usage
+
+
+def resampled_cells(adata, rng, shares, size):
+    """Draw real cells by their dominant archetype, with a random pair as the one that trades."""
+    kinds = np.concatenate([rng.choice(5, size, p=each) for each in shares])
+    dominant, rows = rng.permutation(5)[adata.obsm["archetypes"].argmax(axis=1)], kinds.copy()
+    for kind in range(5):
+        rows[kinds == kind] = rng.choice(np.flatnonzero(dominant == kind), np.sum(kinds == kind))
+    return AnnData(adata.X[rows]), np.eye(5)[kinds]
+
+
+def trades(n_studies=40, size=200):
+    row(
+        "Cells",
+        "Donors",
+        "Design",
+        "% of the two found",
+        "% of the three with p ≤ 0.05",
+        "With q ≤ 0.05",
+    )
+    sources = {"simulated": mixed_cells}
+    for file in ("counts/pbmc", "conditions/glioblastoma"):
+        adata = pt.read(data(f"{file}.h5ad"))
+        common = np.argsort(-adata.X.getnnz(axis=0))[:600]
+        sources[file] = partial(resampled_cells, fitted(adata[:, common].copy(), 5))
+    designs = (3, False), (6, False), (4, True), (8, True)
+    for (name, draw), (n_donors, paired) in product(sources.items(), designs):
+        rng, rates = np.random.default_rng(n_donors), []
+        for _ in range(n_studies):
+            adata, truth = draw(rng, traded(rng, n_donors, paired), size)
+            samples = np.arange(adata.n_obs) // size
+            adata.obs["donor"] = samples % n_donors if paired else samples
+            adata.obs["treated"] = samples >= n_donors
+            order = pair_up(-correlations(truth, fitted(adata, 5).obsm["archetypes"]))
+            found = pt.characterize(adata, "conditions", condition="treated", sample_key="donor")
+            p, q = found.table[["p_value", "p_adjusted"]].to_numpy()[order].T <= 0.05
+            rates.append([q[:2].mean(), p[2:].mean(), q[2:].mean()])
+        row(name, n_donors, "paired" if paired else "unpaired", *(100 * np.mean(rates, axis=0)))
+
+
 if __name__ == "__main__":
-    run(noise, panels, markers, shuffled_donors)
+    run(noise, panels, markers, shuffled_donors, trades)

@@ -5,6 +5,8 @@ are split into folds, and each fold is tested on coordinates predicted from the 
 `docs/statistics.md` gives the reason for each further step.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,22 +23,26 @@ from paretope.toolkit.variable_genes import N_TOP_GENES, variable_genes
 _N_FOLDS = 5
 _MIN_DEPTH = 10
 _CELLS_A_GENE = 500
-_MAX_LEARNED = 100_000  # cells that the prediction is learned from; all are then placed by it
+_MAX_LEARNED = 20_000  # cells that the prediction is learned from; all are then placed by it
 _UNKNOWN_SIGNAL = 20  # components to predict from where `preprocess` has not counted them
 
 
 class Folds(NamedTuple):
-    """What a gene test should use in place of the expression and the embedding."""
+    """What a gene test should use in place of the expression and the cells."""
 
     expression: Expression
     of_gene: Array
     """Each gene's fold."""
-    cells: list[Cells]
-    """The coordinates for each fold."""
+    cells: Callable[[int], Cells]
+    """Computes a fold's coordinates."""
     strata: list[Array]
     """For each fold, the groups of cells that may be compared."""
     inflation: float
     """Divide z-scores by this, to allow for the dependence that remains."""
+    learned: Expression
+    """The cells that the prediction was learned from, for figures that need not be exact."""
+    count: float = 1.0
+    """What one count is in a typical cell's `linear` values, where that is known."""
 
 
 def cross_fit(
@@ -49,60 +55,66 @@ def cross_fit(
 ) -> Folds:
     """Return the folds; without `calibrate`, one fold with everything as it is.
 
-    `samples` holds a number for each cell; no stratum then spans two of them.
-    Every gene gets a fold, because a user's own embedding may have been built from any of them.
+    `cells` are coordinates in an embedding, or usages. `samples` holds a number for each cell; no
+    stratum then spans two of them. Every gene gets a fold, because a user's own embedding may have
+    been built from any of them.
     """
     if not calibrate:
-        return Folds(
-            expression,
-            np.zeros(len(expression.genes), int),
-            [cells],
-            [np.zeros(len(cells), np.int32)],
-            1.0,
-        )
-    variable, (mean, std) = expression.variable, expression.moments
+        of_gene, stratum = np.zeros(len(expression.genes), int), np.zeros(len(cells), np.int32)
+        return Folds(expression, of_gene, lambda _: cells, [stratum], 1.0, expression)
+    rows, learned, targets = np.arange(len(cells)), expression, cells
+    if len(cells) > _MAX_LEARNED:
+        rows = np.sort(context.rng.choice(len(cells), _MAX_LEARNED, replace=False))
+        learned, targets = expression.subset(rows).loaded(), cells.subset(rows)
+    variable = expression.variable
     if variable is None or not variable.any():
-        variable = variable_genes(expression, N_TOP_GENES)
-    genes = np.flatnonzero(variable & (std > 0))
+        variable = variable_genes(learned, N_TOP_GENES)
+    genes = np.flatnonzero(variable & (learned.moments.std > 0))
     if len(genes) < 2:
-        raise InputError("Calibration needs at least 2 genes that vary. Pass calibrate=False.")
+        raise InputError(
+            "Each gene is tested on cells placed by the other genes, so at least 2 must vary."
+        )
     n_folds = min(_N_FOLDS, len(genes))
     of_gene = context.rng.permutation(len(variable)) % n_folds
     of_gene[genes] = context.rng.permutation(len(genes)) % n_folds
+    count = 1.0
     if has_depth := expression.values in ("counts", "log"):
-        expression, shares, alone = _steadied(expression, of_gene, context)
+        count = count if expression.count_units is None else np.median(expression.count_units[rows])
+        expression, shares, alone = _steadied(expression, learned.depth_weights, of_gene, context)
+        learned = replace(learned, size_factors=expression.size_factors[rows])
+        strata = share_strata(expression.depth, shares, alone, samples)
+    else:
+        strata = [depth_strata(np.ones(len(cells)), samples)] * n_folds
     wanted = max(
         cells.n_dims, _UNKNOWN_SIGNAL if expression.n_signal is None else expression.n_signal
     )
     width = min(wanted, 50, int(np.count_nonzero(of_gene[genes])), max(len(cells) // 10, 1))
-    maps = _fold_maps(expression.of_genes(genes), cells, of_gene[genes], width, context)
-    loadings = np.zeros((len(variable), maps.shape[1]))
-    loadings[genes] = maps
-    parts = np.hsplit(project_genes(expression, loadings, mean), n_folds)
-    if has_depth:
-        strata = share_strata(expression.depth, shares, alone, samples)
-        log_depth = np.log(expression.depth)
-        predicted = [
-            _placed(Cells(part), cells, own, log_depth, share)
-            for part, share, own in zip(parts, shares.T, strata, strict=True)
-        ]
-    else:
-        strata = [depth_strata(np.ones(len(cells)), samples)] * n_folds
-        predicted = [_placed(Cells(part), cells, None) for part in parts]
+    predictors = learned.of_genes(genes)
+    maps = _fold_maps(predictors, targets, of_gene[genes], width, context)
+    projected = project_genes(expression.of_genes(genes), maps, predictors.moments.mean)
+    parts = np.hsplit(projected, n_folds)
+
+    def place(fold: int) -> Cells:
+        context.check()
+        if not has_depth:
+            return _placed(Cells(parts[fold]), cells, None)
+        nuisance = np.log(expression.depth), shares[:, fold]
+        return _placed(Cells(parts[fold]), cells, strata[fold], *nuisance)
+
     # The excess variance of z in simulated noise. Its second part is the bias that is left because
     # counts only estimate depth. That shows where there are very many cells for each gene.
     excess = min(10 * width / len(genes), 0.5) + len(cells) / len(genes) / _CELLS_A_GENE
-    return Folds(expression, of_gene, predicted, strata, np.sqrt(1 + excess))
+    return Folds(expression, of_gene, place, strata, np.sqrt(1 + excess), learned, count)
 
 
 def _steadied(
-    expression: Expression, of_gene: Array, context: Context
+    expression: Expression, depth_weights: Array, of_gene: Array, context: Context
 ) -> tuple[Expression, Array, Array]:
     """Return the steadied expression, each fold's share of the depth, and the nearly empty cells.
 
     Those have too few counts to tell which other cells are like them.
     """
-    weights = np.eye(of_gene.max() + 1)[of_gene] * expression.depth_weights[:, None]
+    weights = np.eye(of_gene.max() + 1)[of_gene] * depth_weights[:, None]
     parts = expression.stack(lambda block: times(block.linear, weights))
     if (units := expression.count_units) is None:
         sums = parts.sum(axis=1)
@@ -125,9 +137,6 @@ def _fold_maps(
 
     The map goes through `width` principal components of those genes, by least squares.
     """
-    if len(cells) > _MAX_LEARNED:
-        rows = np.sort(context.rng.choice(len(cells), _MAX_LEARNED, replace=False))
-        expression, cells = expression.subset(rows).loaded(), cells.subset(rows)
     genes, mean = np.arange(len(folds)), cells.mean
     scale, matrix = gene_scales(expression, genes), covariance(expression, genes).astype(np.float32)
     cross = expression.sum(lambda block, own: block.log.T @ (own - mean), cells.load())
@@ -136,7 +145,7 @@ def _fold_maps(
     for fold in range(folds.max() + 1):
         context.check()
         others = np.flatnonzero(folds != fold)
-        variances, axes = leading_components(matrix[others].take(others, axis=1), width, 1e-3)
+        variances, axes = leading_components(matrix[others].take(others, axis=1), width, 1e-2)
         inverse = 1 / np.where(variances > 1e-6 * variances[0], variances, np.inf)
         maps[others, fold, :-1] = (axes * inverse) @ (axes.T @ cross[others]) / scale[others, None]
         maps[others, fold, -1] = 1

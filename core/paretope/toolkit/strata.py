@@ -3,15 +3,16 @@
 import numpy as np
 
 from paretope._types import Array
+from paretope.toolkit.jit import kernel
 
 STRATUM_SIZE = 40
 _SMALLEST = 10  # a stratum's own mean costs a test one of its cells
 _FEW_CELLS = 5000  # more can spare that, and get smaller strata
 
 
-def depth_strata(depth: Array, samples: Array | None = None) -> Array:
+def depth_strata(depth: Array, samples: Array | None = None, size: int = STRATUM_SIZE) -> Array:
     """Return each cell's stratum, from 0. It holds one sample's cells; equal depths share one."""
-    return _split(_groups(samples, len(depth)), depth, STRATUM_SIZE)
+    return _split(_groups(samples, len(depth)), depth, size)
 
 
 def share_strata(
@@ -30,10 +31,20 @@ def share_strata(
     return [_split(bands, share, size) for share in shares.T]
 
 
+@kernel
+def stratum_means(values: Array, strata: Array) -> Array:
+    """Return the strata × columns means of cells × columns `values`."""
+    sums, sizes = np.zeros((strata.max() + 1, values.shape[1])), np.zeros((strata.max() + 1, 1))
+    for cell, stratum in enumerate(strata):
+        sizes[stratum, 0] += 1
+        for column in range(values.shape[1]):
+            sums[stratum, column] += values[cell, column]
+    return sums / sizes
+
+
 def within(values: Array, strata: Array) -> Array:
     """Return cells × columns `values`, less the means of their strata."""
-    sizes = np.bincount(strata)
-    return np.array([each - (np.bincount(strata, each) / sizes)[strata] for each in values.T]).T
+    return values - stratum_means(values, strata).take(strata, axis=0)
 
 
 def _groups(samples: Array | None, n_cells: int) -> Array:

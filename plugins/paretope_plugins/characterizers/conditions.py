@@ -1,6 +1,8 @@
 """Shifts between conditions, with samples as the units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -15,14 +17,17 @@ from paretope.toolkit import Array
 from paretope.toolkit.profiles import squared_distances, tidy
 from paretope.toolkit.samples import Columns, is_numeric
 from paretope.toolkit.stats import adjust, t_p_value, welch_of_samples
-from paretope.toolkit.usage import solve_usage
+from paretope.toolkit.strata import stratum_means
 
 Estimates = tuple[Array, Array, Array]  # differences, standard errors and df: contrasts × K
+Comparison = Callable[[Array], Estimates]  # of samples × K values
+
+_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Conditions(Characterizer):
-    """Test whether samples of one condition lie closer to each archetype."""
+    """Test whether samples of one condition use each archetype more than those of another."""
 
     contract = 1
     doi = "10.1038/s44320-026-00209-6"
@@ -38,9 +43,9 @@ class Conditions(Characterizer):
     ] = None
     covariates: Annotated[Columns, Field(description="Sample-level columns to adjust for.")] = ()
     measure: Annotated[
-        Literal["distance", "usage"],
-        Field(description="What to compare, of each sample's mean cell."),
-    ] = "distance"
+        Literal["usage", "distance"],
+        Field(description="A sample's mean usage, or the paper's distance of its mean cell."),
+    ] = "usage"
     min_cells: Annotated[int, Field(ge=1, description="Smaller samples are left out.")] = 10
 
     @classmethod
@@ -49,73 +54,61 @@ class Conditions(Characterizer):
         return {"condition": "condition", "sample_key": "donor"}
 
     def characterize(self, subject: Subject, context: Context) -> Findings:
-        """Return t statistics that are positive where a condition is closer than the reference."""
+        """Return t statistics, positive where a condition has more of an archetype."""
         context.check()
         units, of_cell = self._units(subject, context)
         levels = self._levels(subject, units)
-        kept = of_cell >= 0
-        means = (
-            pd.DataFrame(subject.cells.load()[kept], dtype=float)
-            .groupby(of_cell[kept])
-            .mean()
-            .to_numpy()
-        )
-        measures = {
-            "distance": cdist(means, subject.positions),
-            "usage": solve_usage(means, subject.positions).usage,
-        }
-        values, labels = measures[self.measure], units["condition"].to_numpy()
-        paired = units.groupby("sample")["condition"].size().gt(1).mean() >= 0.5
-        if len(levels) == 2 and not paired and not self.covariates:
-            test = "Welch"
-            effect, error, df = (
-                part[None]
-                for part in welch_of_samples(
-                    values[labels == levels[1]], values[labels == levels[0]]
-                )
-            )
-        else:
-            test = (
-                "paired t"
-                if len(levels) == 2 and not self.covariates
-                else "paired linear model"
-                if paired
-                else "linear model"
-            )
-            nuisance = self._nuisance(subject, units, of_cell, paired)
-            effect, error, df = _linear_model(
-                values, 1.0 * (labels[:, None] == np.array(levels[1:])), nuisance
-            )
+        test, compare = self._design(subject, units, of_cell, levels)
         context.note(f"Compared {len(units)} samples by a {test} test.")
-        t, margin = effect / error, special.stdtrit(df, 0.975) * error
-        p = t_p_value(t, df)
+        means, usage = (_means(each, of_cell) for each in (subject.cells.load(), subject.usage))
+        measures = {"distance": cdist(means, subject.positions), "usage": usage}
+        if self.measure == "usage":
+            values = 100 * usage
+            figures = _figures(compare(values), compare(values @ _without_spill(subject.usage)))
+            leaders = _leaders(values, compare, figures["p_adjusted"] <= _ALPHA)
+        else:
+            values = measures["distance"]
+            figures = _figures(compare(values))
+            figures["score"] *= -1
+            leaders = np.full(figures["score"].shape, -1)
         table = tidy(
             subject.names,
             pd.Index([f"{level} vs {levels[0]}" for level in levels[1:]]),
-            score=(t if self.measure == "usage" else -t).T,
-            p_value=p.T,
-            p_adjusted=adjust(p).T,
-            effect=effect.T,
-            ci_low=(effect - margin).T,
-            ci_high=(effect + margin).T,
-            df=df.T,
+            **{name: each.T for name, each in figures.items()},
+            reference_mean=values[units["condition"] == levels[0]].mean(axis=0)[:, None],
+            follows=np.array([*subject.names, ""], object)[leaders].T,
         ).assign(measure=self.measure, test=test)
         nearest = squared_distances(subject.cells, subject.positions).argmin(axis=1)
-        n_nearest = np.zeros(values.shape, int)
-        np.add.at(n_nearest, (of_cell[kept], nearest[kept]), 1)
+        n_nearest = np.bincount(
+            (of_cell + 1) * len(subject.names) + nearest, minlength=usage.size + len(subject.names)
+        )
         per_unit = {name: column.to_numpy() for name, column in units.items() if name != "sample"}
         samples = tidy(
             subject.names,
             pd.Index(units["sample"]),
             **per_unit,
             **{n: v.T for n, v in measures.items()},
-            n_nearest=n_nearest.T,
+            n_nearest=n_nearest.reshape(len(units) + 1, -1)[1:].T,
         )
         centres = units.join(pd.DataFrame(means).add_prefix("dim_"))
         return Findings(
             table,
             {"samples": samples.rename(columns={"feature": "sample"}), "sample_means": centres},
         )
+
+    def _design(
+        self, subject: Subject, units: pd.DataFrame, of_cell: Array, levels: list[str]
+    ) -> tuple[str, Comparison]:
+        """Return the test that the design calls for: its name, and its function."""
+        labels = units["condition"].to_numpy()
+        paired = units.groupby("sample")["condition"].size().gt(1).mean() >= 0.5
+        plain = len(levels) == 2 and not self.covariates
+        if plain and not paired:
+            return "Welch", partial(_welch, labels == levels[1])
+        contrasts = 1.0 * (labels[:, None] == np.array(levels[1:]))
+        nuisance = self._nuisance(subject, units, of_cell, paired)
+        name = "paired t" if plain else "paired linear model" if paired else "linear model"
+        return name, partial(_linear_model, contrasts, nuisance)
 
     def _units(self, subject: Subject, context: Context) -> tuple[pd.DataFrame, Array]:
         """Return one row for each sample in each condition, and each cell's row or -1."""
@@ -181,7 +174,72 @@ class Conditions(Characterizer):
         return np.column_stack(parts).astype(float)
 
 
-def _linear_model(values: Array, contrasts: Array, nuisance: Array) -> Estimates:
+def _means(values: Array, groups: Array) -> Array:
+    """Return the mean row of each group. Group -1 is left out."""
+    return stratum_means(values, groups + 1)[1:]
+
+
+def _without_spill(usage: Array) -> Array:
+    """Return the map that frees a sample's mean usages of what other archetypes' cells bring along.
+
+    The cells that one archetype dominates use the others a little, and each kind in its own way.
+    So when a sample swaps one kind for another, every mean usage moves. The map reads the means as
+    shares of the kinds, and then lets all other kinds use an archetype equally.
+    """
+    k, dominant = usage.shape[1], usage.argmax(axis=1)
+    sizes = np.bincount(dominant, minlength=k)
+    kinds, present = np.eye(k), np.flatnonzero(sizes)
+    kinds[present] = _means(usage, dominant)[present]
+    others = sizes[:, None] * (1 - np.eye(k))
+    usual = (others * kinds).sum(axis=0) / others.sum(axis=0).clip(min=1)
+    return np.linalg.pinv(kinds) @ np.where(np.eye(k), kinds, usual)
+
+
+def _figures(*estimates: Estimates) -> dict[str, Array]:
+    """Return the first estimate's effect, with the test and interval that all of them allow."""
+    effect, error, df = (np.array(each) for each in zip(*estimates, strict=True))
+    t, margin = effect / error, special.stdtrit(df, 1 - _ALPHA / 2) * error
+    agree = np.all(t * t[0] > 0, axis=0)
+    p = t_p_value(t * agree, df).max(axis=0)
+    return {
+        "score": np.sign(t[0]) * np.abs(t).min(axis=0) * agree,
+        "p_value": p,
+        "p_adjusted": adjust(p),
+        "effect": effect[0],
+        "ci_low": (effect - margin).min(axis=0),
+        "ci_high": (effect + margin).max(axis=0),
+        "df": df[0],
+    }
+
+
+def _leaders(usage: Array, compare: Comparison, called: Array) -> Array:
+    """Return, for each contrast and archetype, the archetype whose shift explains its own, or -1.
+
+    Where one archetype grows and all others shrink in proportion, they keep their shares of what it
+    leaves. Two archetypes cannot show that, since either may be the one that moved.
+    """
+    effects, leaders = compare(usage)[0], np.full(called.shape, -1)
+    for contrast, leader in enumerate(np.abs(effects).argmax(axis=1)):
+        others = np.arange(usage.shape[1]) != leader
+        if others.sum() < 2 or not called[contrast, leader]:
+            continue
+        left = usage[:, others].sum(axis=1, keepdims=True).clip(min=1e-12)
+        among = _figures(compare(usage[:, others] / left * left.mean()))
+        moved = among["p_adjusted"][contrast] <= _ALPHA
+        # A test may miss a shift, so making room must also account for most of the effect.
+        explained = np.abs(among["effect"][contrast]) < np.abs(effects[contrast, others]) / 2
+        follows = called[contrast, others] & explained & ~moved.any()
+        leaders[contrast, others] = np.where(follows, leader, -1)
+    return leaders
+
+
+def _welch(chosen: Array, values: Array) -> Estimates:
+    """Return Welch's estimates for the `chosen` samples against the rest."""
+    effect, error, df = welch_of_samples(values[chosen], values[~chosen])
+    return effect[None], error[None], df[None]
+
+
+def _linear_model(contrasts: Array, nuisance: Array, values: Array) -> Estimates:
     """Return ordinary least squares estimates for the columns of `contrasts`."""
     design, n_contrasts = np.column_stack([contrasts, nuisance]), contrasts.shape[1]
     rank = np.linalg.matrix_rank(design)

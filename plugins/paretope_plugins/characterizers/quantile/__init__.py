@@ -78,8 +78,8 @@ class Quantile(Characterizer):
             subject.expression, subject.cells, context, calibrate=self.calibrate, samples=codes
         )
         contrasts = [
-            self._contrast(distance_bins(cells, subject.positions, self.n_bins), strata)
-            for cells, strata in zip(folds.cells, folds.strata, strict=True)
+            self._contrast(distance_bins(folds.cells(fold), subject.positions, self.n_bins), strata)
+            for fold, strata in enumerate(folds.strata)
         ]
         sums = folds.expression.map_genes(
             lambda gene, rows, values: contrasts[folds.of_gene[gene]].sums(rows, values)

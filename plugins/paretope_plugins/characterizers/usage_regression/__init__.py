@@ -7,14 +7,13 @@ import numpy as np
 from pydantic import Field
 from scipy.special import ndtr
 
-from paretope.plugins import Characterizer, Context, Findings, Layer, Subject
+from paretope.plugins import Cells, Characterizer, Context, Findings, Layer, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.cross_fit import cross_fit
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.profiles import gene_table
-from paretope.toolkit.stats import adjust, skewed_p_value
-from paretope.toolkit.strata import within
-from paretope.toolkit.usage import solve_usage
+from paretope.toolkit.score_test import held_out_usage, score_test
+from paretope.toolkit.stats import adjust
 from paretope_plugins.characterizers.usage_regression.kernels import regress
 
 
@@ -45,35 +44,29 @@ class UsageRegression(Characterizer):
 
     def characterize(self, subject: Subject, context: Context) -> Findings:
         """Return Wald statistics, and the log fold change from no usage to full usage."""
-        folds = cross_fit(
-            subject.counts(self.layer), subject.cells, context, calibrate=self.calibrate
-        )
+        usage = Cells(subject.usage)
+        folds = cross_fit(subject.counts(self.layer), usage, context, calibrate=self.calibrate)
         counts = folds.expression
         usages = (
-            [solve_usage(cells, subject.positions).usage for cells in folds.cells]
+            [held_out_usage(folds, fold) for fold in range(len(folds.strata))]
             if self.calibrate
-            else [subject.usage]
+            else [usage]
         )
-        centred = [padded((usage - usage.mean(axis=0)).T) for usage in usages]
-        contrasts = centred
-        if self.calibrate:
-            contrasts = [padded(within(*each).T) for each in zip(usages, folds.strata, strict=True)]
+        centred = [padded((each.load() - each.mean).T) for each in usages]
         depth = padded(counts.depth[None] / counts.depth.sum())
 
-        def test(gene: int, rows: Array, values: Array) -> Array:
-            fold = folds.of_gene[gene]
-            return regress(rows, values, depth, centred[fold], contrasts[fold], self.method == "nb")
+        def fit(gene: int, rows: Array, values: Array) -> Array:
+            return regress(rows, values, depth, centred[folds.of_gene[gene]], self.method == "nb")
 
-        slope, error, dispersion, score_z, skew = np.stack(
-            counts.map_genes(test, raw=True), axis=-1
-        )
+        slope, error, dispersion = np.stack(counts.map_genes(fit, raw=True), axis=-1)
         z = slope / error
         p = 2 * ndtr(-np.abs(z))
         if self.calibrate:
             # The Wald test trusts the model's variance and a normal tail, and that the offset is
             # all that depth does. The score test does not, and must agree with it.
-            p = np.maximum(p, skewed_p_value(score_z / folds.inflation, skew))
-            p[z * score_z < 0] = 1
+            scores = score_test(folds)
+            p = np.maximum(p, scores.p_value)
+            p[z * scores.z < 0] = 1
         if self.correction == "bonferroni":
             adjusted = np.minimum(p * np.count_nonzero(~np.isnan(p), axis=1, keepdims=True), 1)
         else:

@@ -92,41 +92,15 @@ def _fit(
     return slope, 1.0 / np.sqrt(total(i11) - total(i01) ** 2 / total(i00))
 
 
-@inner_kernel
-def _score_test(
-    work: Array, depth: Array, usage: Array, alpha: float, base: float
-) -> tuple[float, float]:
-    """Return the z of the score for a slope of zero, and its skewness.
-
-    The model only weighs the cells; the variance and third moment are the residuals' own.
-    """
-    w0 = w1 = w2 = w3 = r1 = r2 = r3 = score = repeat(0.0)
-    for cell in range(0, work.shape[1], WIDTH):
-        mean, a = base * load(depth, 0, cell), load(usage, 0, cell)
-        damping = 1.0 / (1.0 + alpha * mean)
-        r, w = (load(work, 0, cell) - mean) * damping, mean * damping
-        w0, w1, w2, w3 = w0 + w, w1 + w * a, w2 + w * a * a, w3 + w * a * a * a
-        r1, r2, r3, score = r1 + r, r2 + r * r, r3 + r * r * r, score + r * a
-    centre, square, cube = total(w1) / total(w0), total(w2) / total(w0), total(w3) / total(w0)
-    variance = (square - centre**2) * total(r2)
-    third = (cube - 3 * centre * square + 2 * centre**3) * total(r3)
-    return (total(score) - centre * total(r1)) / np.sqrt(variance), third / variance**1.5
-
-
 @kernel
 def regress(
-    rows: Array,
-    values: Array,
-    depth: Array,
-    usages: Array,
-    contrasts: Array,
-    estimate_dispersion: bool,
+    rows: Array, values: Array, depth: Array, usages: Array, estimate_dispersion: bool
 ) -> Array:
-    """Return slope, error, dispersion, score z and its skewness (5 × K) for one gene's counts.
+    """Return slope, error and dispersion (3 × K) for one gene's counts.
 
-    `depth` must sum to one. The score test is on `contrasts`, the usages within their strata.
+    `depth` must sum to one.
     """
-    results, work = np.full((5, len(usages)), np.nan), lane_matrix(2, depth.shape[1])
+    results, work = np.full((3, len(usages)), np.nan), lane_matrix(2, depth.shape[1])
     clear(work)
     n_counts = 0.0
     for entry in range(len(rows)):
@@ -141,7 +115,4 @@ def regress(
         slope, error = _fit(work, depth, usage, alpha, level, slope)
         if abs(slope) <= _MAX_SLOPE:
             results[0, k], results[1, k], results[2, k] = slope, error, alpha
-            results[3, k], results[4, k] = _score_test(
-                work, depth, contrasts[k : k + 1], alpha, n_counts
-            )
     return results
