@@ -64,10 +64,10 @@ def random_panel(rng, n_cells):
     return AnnData(counts[counts.getnnz(axis=1) > 0])
 
 
-def panels(n_sets=50):
+def panels(n_sets=50, sizes=(400, 2000, 20_000, 200_000)):
     variants = [f"{name}{how}" for name in GENE_TESTS[:2] for how in ("", ", samples", ", logs")]
     row("Cells", *variants, "usage_regression", "Most calls")
-    for n_cells in (400, 2000, 20_000, 200_000):
+    for n_cells in sizes:
         rng, n_calls = np.random.default_rng(n_cells), []
         for _ in range(n_sets):
             adata = random_panel(rng, n_cells)

@@ -22,6 +22,7 @@ from paretope.toolkit.variable_genes import N_TOP_GENES, variable_genes
 
 _N_FOLDS = 5
 _MIN_DEPTH = 10
+_MIN_SCALED_GENES = 500
 _CELLS_A_GENE = 500
 _MAX_LEARNED = 20_000  # cells that the prediction is learned from; all are then placed by it
 _UNKNOWN_SIGNAL = 20  # components to predict from where `preprocess` has not counted them
@@ -77,9 +78,18 @@ def cross_fit(
     n_folds = min(_N_FOLDS, len(genes))
     of_gene = context.rng.permutation(len(variable)) % n_folds
     of_gene[genes] = context.rng.permutation(len(genes)) % n_folds
-    count = 1.0
-    if has_depth := expression.values in ("counts", "log"):
-        count = count if expression.count_units is None else np.median(expression.count_units[rows])
+    count, has_depth = 1.0, expression.values != "traits"
+    if expression.values == "scaled":
+        expression, shares = _with_detected_genes(expression, learned, of_gene)
+        strata = share_strata(expression.depth, shares, np.zeros(len(cells), bool), samples)
+        if len(of_gene) < _MIN_SCALED_GENES:
+            context.note(
+                f"Among fewer than {_MIN_SCALED_GENES} scaled genes, depth can pass for a marker. "
+                "Test counts or log values if you have them."
+            )
+    elif has_depth:
+        if expression.count_units is not None:
+            count = float(np.median(expression.count_units[rows]))
         expression, shares, alone = _steadied(expression, learned.depth_weights, of_gene, context)
         learned = replace(learned, size_factors=expression.size_factors[rows])
         strata = share_strata(expression.depth, shares, alone, samples)
@@ -128,6 +138,20 @@ def _steadied(
             f"{empty.sum():,} cells with fewer than {_MIN_DEPTH} counts add nothing to p-values."
         )
     return expression.steadied(depth * units), counts / depth[:, None], empty
+
+
+def _with_detected_genes(
+    expression: Expression, learned: Expression, of_gene: Array
+) -> tuple[Expression, Array]:
+    """Return scaled values with their detected genes as depth, and each fold's share of those.
+
+    Scaling has made a gene's zeros its lowest value.
+    """
+    lowest = np.min([*learned.map(lambda block: block.raw.toarray().min(axis=0))], axis=0)
+    folds = np.eye(of_gene.max() + 1)[of_gene]
+    detected = expression.stack(lambda block: (block.raw.toarray() > lowest) @ folds)
+    depth = detected.sum(axis=1).clip(min=1)
+    return replace(expression, depth=depth), detected / depth[:, None]
 
 
 def _fold_maps(

@@ -5,6 +5,7 @@ genes predict, less its mean among cells of like depth. Contrasts sum to zero, s
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from paretope.toolkit.stats import skewed_p_value
 from paretope.toolkit.strata import depth_strata, stratum_means
 from paretope.toolkit.usage import usage_solver
 
-_N_BANDS, _MIN_BAND = 100, 100  # bands of depth, in each of which the contrasts have one spread
+_N_BANDS, _MIN_BAND = 200, 25  # bands of depth, in each of which the contrasts have one spread
+_POOLED_SIZE = 20
 _PSEUDOCOUNT = 2  # of the logarithm, in counts, whatever total the user's values were scaled to
 
 
@@ -50,9 +52,12 @@ def score_test(folds: Folds, samples: Array | None = None) -> Scores:
             replace(each, size_factors=each.size_factors * _PSEUDOCOUNT * folds.count)
             for each in (expression, learned)
         )
+    # A small sample's strata span a wide range of depth. Those of all cells take out what is left.
+    pooled = None if samples is None else depth_strata(depth, size=_POOLED_SIZE)
     contrasts, spreads = [], []
     for fold, strata in enumerate(folds.strata):
-        contrasts.append(own := _contrasts(held_out_usage(folds, fold), strata, weights))
+        groupings = [strata] if pooled is None else [strata, pooled, strata, pooled, strata]
+        contrasts.append(own := _contrasts(held_out_usage(folds, fold), groupings, weights))
         spreads.append([padded(each) for each in _band_moments(own, bands)])
     k, centres = contrasts[0].shape[1], learned.moments.mean
     squares, cubes = np.stack(spreads, axis=2)  # each is bands × folds × lanes
@@ -75,15 +80,16 @@ def score_test(folds: Folds, samples: Array | None = None) -> Scores:
     return Scores(z, skewed_p_value(z, third / deviation**3))
 
 
-def _contrasts(usage: Cells, strata: Array, weights: Array) -> Array:
-    """Return the usages about their strata's means, times their strata's weights."""
-    means, weights = stratum_means(usage.load(), strata), stratum_means(weights[:, None], strata)
+def _contrasts(usage: Cells, groupings: list[Array], weights: Array) -> Array:
+    """Return the usages less their means in each grouping in turn, weighted as the last one is."""
+    for strata in groupings:
+        usage = Cells(usage.stack(partial(_less, stratum_means(usage.load(), strata), strata)))
+    even = stratum_means(weights[:, None], strata).take(strata, axis=0)
+    return usage.stack(lambda block, own: (block.values * own).astype(np.float32), even)
 
-    def centre(block: Block) -> Array:
-        own = strata[block.rows]
-        return (block.values - means.take(own, axis=0)) * weights.take(own, axis=0)
 
-    return usage.stack(centre)
+def _less(means: Array, strata: Array, block: Block) -> Array:
+    return block.values - means.take(strata[block.rows], axis=0)
 
 
 @kernel

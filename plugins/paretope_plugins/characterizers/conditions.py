@@ -23,6 +23,7 @@ Estimates = tuple[Array, Array, Array]  # differences, standard errors and df: c
 Comparison = Callable[[Array], Estimates]  # of samples × K values
 
 _ALPHA = 0.05
+_LEAK = 0.02  # of a shift, seen in the other archetypes of simulated counts
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Conditions(Characterizer):
         measures = {"distance": cdist(means, subject.positions), "usage": usage}
         if self.measure == "usage":
             values = 100 * usage
-            figures = _figures(compare(values), compare(values @ _without_spill(subject.usage)))
+            plain, freed = compare(values), compare(values @ _without_spill(subject.usage))
+            figures = _figures(plain, _less_leak(plain), _less_leak(freed))
             leaders = _leaders(values, compare, figures["p_adjusted"] <= _ALPHA)
         else:
             values = measures["distance"]
@@ -193,6 +195,12 @@ def _without_spill(usage: Array) -> Array:
     others = sizes[:, None] * (1 - np.eye(k))
     usual = (others * kinds).sum(axis=0) / others.sum(axis=0).clip(min=1)
     return np.linalg.pinv(kinds) @ np.where(np.eye(k), kinds, usual)
+
+
+def _less_leak(estimates: Estimates) -> Estimates:
+    """Take from each effect what the largest may have leaked into it, since no fit is exact."""
+    effect, error, df = estimates
+    return effect - np.sign(effect) * _LEAK * np.abs(effect).max(axis=1, keepdims=True), error, df
 
 
 def _figures(*estimates: Estimates) -> dict[str, Array]:

@@ -63,10 +63,9 @@ class UsageRegression(Characterizer):
         p = 2 * ndtr(-np.abs(z))
         if self.calibrate:
             # The Wald test trusts the model's variance and a normal tail, and that the offset is
-            # all that depth does. The score test does not, and must agree with it.
+            # all that depth does. The score test does not, and must agree in its sign.
             scores = score_test(folds)
-            p = np.maximum(p, scores.p_value)
-            p[z * scores.z < 0] = 1
+            p = np.where(np.isnan(z), np.nan, np.where(z * scores.z < 0, 1, scores.p_value))
         if self.correction == "bonferroni":
             adjusted = np.minimum(p * np.count_nonzero(~np.isnan(p), axis=1, keepdims=True), 1)
         else:
