@@ -1,4 +1,4 @@
-"""quantile on genes, usage_regression and top_genes."""
+"""markers, quantile on genes, usage_regression and top_genes."""
 
 from itertools import combinations, product
 
@@ -51,6 +51,7 @@ def test_the_papers_quantile_test_equals_scipy(shallow, against, test, signed):
     adata, values = shallow.copy(), log_values(shallow)
     if signed:
         adata.X = values = np.round(values) - 1
+        prepared(adata, 9)
     found = pt.characterize(adata, "quantile", calibrate=False, against=against, test=test)
     expected = []
     for bins in bins_of(adata).T:
@@ -138,6 +139,7 @@ def test_the_regression_names_the_layer_to_pass(fitted):
 @pytest.mark.parametrize("name", ["quantile", "usage_regression"])
 def test_an_all_zero_gene_gets_no_p_value_and_affects_no_other(fitted, name):
     fitted.X = fitted.X.toarray() * (np.arange(300) > 0)
+    prepared(fitted, 3)
     with_it = pt.characterize(fitted, name, calibrate=False).wide("p_adjusted")
     without = pt.characterize(fitted[:, 1:].copy(), name, calibrate=False).wide("p_adjusted")
     assert with_it["gene0"].isna().all()
@@ -160,7 +162,7 @@ def test_default_tests_hold_on_noise_where_the_papers_do_not(name):
     assert paper.min() > 10
 
 
-@pytest.mark.parametrize("name", ["quantile", "usage_regression", "top_genes"])
+@pytest.mark.parametrize("name", ["markers", "quantile", "usage_regression", "top_genes"])
 def test_planted_markers_are_found(name):
     adata = prepared(
         pt.simulate.counts(1500, 500, 4, fold_change=4, depth=1000, depth_spread=0.5), 4
@@ -196,7 +198,7 @@ def test_beta_cells_have_an_archetype_of_er_stress(data):
     beta = cells[cells.obs["assigned_cluster"] == "beta"].copy()
     pt.preprocess(beta)
     pt.fit(beta)
-    for name in ("profiles", "quantile", "usage_regression"):
+    for name in ("profiles", "markers", "quantile", "usage_regression"):
         genes = (
             pt.characterize(beta, name)
             .top(20)
@@ -233,12 +235,16 @@ def logged(adata):
 )
 def test_noise_on_a_small_panel_has_no_markers(panel):
     noise = prepared(noisy_panel(*panel), 4)
+    logs = prepared(logged(noise), 4)
     noise.obs["donor"] = pd.Categorical.from_codes(np.arange(noise.n_obs) % 5 - 1, list("abcd"))
     for adata, name, options in [
+        (noise, "markers", {}),
+        (noise, "markers", {"sample_key": "donor"}),
         (noise, "quantile", {}),
         (noise, "quantile", {"sample_key": "donor"}),
         (noise, "usage_regression", {}),
-        (prepared(logged(noise), 4), "quantile", {}),
+        (logs, "markers", {}),
+        (logs, "quantile", {}),
     ]:
         assert pt.characterize(adata, name, **options).table["p_adjusted"].min() > 0.05
 
@@ -262,7 +268,7 @@ def test_nearly_empty_cells_add_nothing_to_a_p_value():
     counts[:40] = 0
     counts[:40, :2] = 1
     adata.X = counts
-    for name in ("quantile", "usage_regression"):
+    for name in ("markers", "quantile", "usage_regression"):
         found = pt.characterize(prepared(adata, 3), name)
         assert "40 cells with fewer than 10 counts" in found.notes[0]
         assert not (found.wide("p_value")["0"] < 0.9).any()
@@ -284,3 +290,97 @@ def test_strata_keep_ties_together_and_samples_apart(seed):
     assert cells.groupby("stratum")["sample"].nunique().max() == 1
     assert cells.groupby(["sample", "depth", "share"])["stratum"].nunique().max() == 1
     assert cells["stratum"].nunique() == cells["stratum"].max() + 1 >= n // 100
+
+
+def scaled(adata):
+    return ad.AnnData(stats.zscore(log_values(adata)).clip(-10, 10), var=adata.var)
+
+
+def calls(adata, name="markers", **options):
+    return pt.characterize(adata, name, **options).table.query("p_adjusted <= 0.05 and score > 0")
+
+
+@pytest.mark.parametrize("form", [ad.AnnData.copy, logged, scaled])
+def test_markers_are_found_in_any_form_of_expression_and_not_in_noise(form):
+    options = {"depth": 1000, "depth_spread": 0.7}
+    noise, planted = (pt.simulate.counts(1200, 600, fold_change=f, **options) for f in (1, 4))
+    assert calls(prepared(form(noise), 4)).empty
+    adata = form(planted)
+    adata.var_names = planted.var_names
+    right = planted.var["marker_of"][calls(prepared(adata, 4))["feature"]] >= 0
+    assert right.sum() > 110 and right.mean() > 0.88
+
+
+def test_markers_describe_the_cells_that_an_archetype_dominates(fitted):
+    table = pt.characterize(fitted, "markers", sample_key=None).table.query("archetype == 'A2'")
+    dominant, values = np.asarray(pt.get_fit(fitted).dominant), np.expm1(log_values(fitted))
+    means = {name: values[dominant == name].mean(axis=0) for name in ("A1", "A2", "A3")}
+    own, rest, floor = values[dominant == "A2"], values[dominant != "A2"], values.mean(axis=0) / 100
+    for column, expected in {
+        "fraction_expressing": np.mean(own > 0, axis=0),
+        "fraction_expressing_rest": np.mean(rest > 0, axis=0),
+        "log2_fold_change": np.log2((means["A2"] + floor) / (rest.mean(axis=0) + floor)),
+        "log2_fold_change_next": np.log2(
+            (means["A2"] + floor) / (np.maximum(means["A1"], means["A3"]) + floor)
+        ),
+    }.items():
+        np.testing.assert_allclose(table[column], expected, atol=1e-5, err_msg=column)
+
+
+def test_top_markers_have_passed_belong_to_one_archetype_and_need_not_be_abundant():
+    rng = np.random.default_rng(0)
+    kinds, rates = rng.integers(3, size=900), np.tile(rng.lognormal(0, 1, 300), (3, 1))
+    rates[np.arange(60) % 3, np.arange(60)] *= 6
+    rates[:, -3:] = [[300, 1.5, 8], [200, 0.02, 6], [200, 0.02, 0]]  # abundant, specific, shared
+    adata = prepared(ad.AnnData(rng.poisson(rates[kinds]).astype(np.float32)), 3)
+    found = pt.characterize(adata, "markers")
+    top, first = found.top(300), pt.get_fit(adata).dominant[kinds.argmin()]
+    assert top["feature"].is_unique and (top["p_adjusted"] <= 0.05).all()
+    ranked = list(top["feature"][top["archetype"] == first])
+    assert ranked.index("298") < ranked.index("297")
+    assert "299" in ranked and np.sum(found.wide("z")["299"] > 4) == 2
+
+
+def test_a_gene_that_only_differs_between_samples_is_no_marker_within_them():
+    rng, donors = np.random.default_rng(0), np.arange(1200) % 4
+    usage = np.vstack([rng.dirichlet([2 if donor == 0 else 0.3, 0.5, 0.5]) for donor in donors])
+    adata = pt.simulate.counts(1200, 300, 3, usage=usage)
+    counts = adata.X.toarray()
+    counts[:, 0] = rng.poisson(counts.sum(axis=1) * np.where(donors == 0, 4e-3, 2e-4))
+    adata.X, adata.obs["donor"] = counts, donors
+    pooled, apart = (calls(prepared(adata, 3), sample_key=key) for key in (None, "donor"))
+    assert "gene0" in set(pooled["feature"]) - set(apart["feature"]) and len(apart) > 40
+
+
+def test_noise_in_small_samples_has_no_markers():
+    for seed in range(8):
+        noise = prepared(noisy_panel(400, 150, 3000, 1.2, seed=seed), 4)
+        noise.obs["donor"] = np.arange(noise.n_obs) % 4
+        assert calls(noise, sample_key="donor").empty
+
+
+def test_one_archetype_has_no_markers(counts):
+    found = pt.characterize(prepared(counts, 1), "markers")
+    assert found.top().empty and len(found.table) == counts.n_vars
+
+
+def test_an_archetype_without_cells_among_those_chosen_has_no_markers(fitted):
+    others = np.asarray(pt.get_fit(fitted).dominant != "A1")
+    top = pt.characterize(fitted, "markers", cells=others, sample_key=None).top()
+    assert set(top["archetype"]) == {"A2", "A3"}
+
+
+def test_traits_have_markers_without_fold_changes(data):
+    players = prepared(pt.read(data / "tables/nba_2009_10.csv"), 4)
+    top = pt.characterize(players, "markers").top(3)
+    centre = pt.get_fit(players).traits["Blocks"].idxmax()
+    assert "Blocks" in set(top["feature"][top["archetype"] == centre])
+    assert top["log2_fold_change"].isna().all()
+
+
+def test_the_known_markers_of_monocytes_pass(data):
+    cells = pt.read(data / "counts/pbmc3k.h5ad")
+    monocytes = prepared(cells[cells.obs["cell_type"].str.contains("Mono")].copy(), 3)
+    top = pt.characterize(monocytes, "markers").top(30).set_index("feature")["archetype"]
+    assert top[["CD14", "S100A8"]].nunique() == top[["FCGR3A", "MS4A7", "CDKN1C"]].nunique() == 1
+    assert top["CD14"] != top["FCGR3A"]

@@ -31,16 +31,23 @@ class Scores(NamedTuple):
     z: Array
     p_value: Array
 
+    def p_value_of(self, effects: Array) -> Array:
+        """Return the p-values of effects seen in the fit itself: 1 where the test contradicts them.
 
-def held_out_usage(folds: Folds, fold: int) -> Cells:
-    """Return the usages that the other folds' genes predict. `folds` must be of usages."""
+        An archetype that rests on a few genes is predicted poorly without them.
+        """
+        return np.where(self.z * effects < 0, 1, self.p_value)
+
+
+def _held_out_usage(folds: Folds, fold: int) -> Cells:
+    """Return the usages that the other folds' genes predict."""
     predicted = folds.cells(fold)
     solve = usage_solver(np.eye(predicted.n_dims), predicted.n_dims)
     return Cells(predicted.stack(lambda block: solve(block.values).usage))
 
 
 def score_test(folds: Folds, samples: Array | None = None) -> Scores:
-    """Test all genes against all usages. The null's variance and skewness are each gene's own."""
+    """Test all genes against the usages that `folds` were made from, with the same `samples`."""
     expression, learned, of_gene = folds.expression, folds.learned, folds.of_gene
     depth, n_cells = expression.depth, expression.n_cells
     bands = depth_strata(depth, samples, max(n_cells // _N_BANDS, _MIN_BAND))
@@ -57,7 +64,7 @@ def score_test(folds: Folds, samples: Array | None = None) -> Scores:
     contrasts, spreads = [], []
     for fold, strata in enumerate(folds.strata):
         groupings = [strata] if pooled is None else [strata, pooled, strata, pooled, strata]
-        contrasts.append(own := _contrasts(held_out_usage(folds, fold), groupings, weights))
+        contrasts.append(own := _contrasts(_held_out_usage(folds, fold), groupings, weights))
         spreads.append([padded(each) for each in _band_moments(own, bands)])
     k, centres = contrasts[0].shape[1], learned.moments.mean
     squares, cubes = np.stack(spreads, axis=2)  # each is bands × folds × lanes

@@ -232,11 +232,10 @@ def _leaders(usage: Array, compare: Comparison, called: Array) -> Array:
         if others.sum() < 2 or not called[contrast, leader]:
             continue
         left = usage[:, others].sum(axis=1, keepdims=True).clip(min=1e-12)
-        among = _figures(compare(usage[:, others] / left * left.mean()))
-        moved = among["p_adjusted"][contrast] <= _ALPHA
-        # A test may miss a shift, so making room must also account for most of the effect.
-        explained = np.abs(among["effect"][contrast]) < np.abs(effects[contrast, others]) / 2
-        follows = called[contrast, others] & explained & ~moved.any()
+        unexplained = np.abs(compare(usage[:, others] / left * left.mean())[0][contrast])
+        shifts = np.abs(effects[contrast, others])
+        in_step = unexplained.sum() < shifts.sum() / 3
+        follows = called[contrast, others] & (unexplained < shifts / 2) & in_step
         leaders[contrast, others] = np.where(follows, leader, -1)
     return leaders
 

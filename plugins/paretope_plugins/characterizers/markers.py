@@ -41,19 +41,22 @@ class Markers(Characterizer):
         context.check()
         expression, usage = subject.expression, Cells(subject.usage)
         codes = samples.sample_codes(subject, self.sample_key, (), context)
+        levels = _levels(expression, usage)
+        excess = levels["mean"] - levels["mean_rest"]
         if usage.n_dims == 1:
             context.note("One archetype has no other to differ from, and so no markers.")
-            z = p = np.full((1, len(expression.genes)), np.nan)
+            z = p = np.full(excess.shape, np.nan)
         else:
-            z, p = score_test(cross_fit(expression, usage, context, samples=codes), codes)
-        levels, adjusted = _levels(expression, usage), adjust(p)
-        higher = (adjusted <= self.alpha) & (z > 0) & (levels["mean"] > levels["mean_rest"])
+            scores = score_test(cross_fit(expression, usage, context, samples=codes), codes)
+            z, p = scores.z, scores.p_value_of(excess)
+        adjusted = adjust(p)
+        higher = (adjusted <= self.alpha) & (excess > 0)
         peak = np.where(higher, levels["mean"], -np.inf).max(axis=0)
         # Abundant genes have a large z for a slight change. This is the share that has changed.
-        changed = (1 - np.exp2(-np.sign(z) * levels["log2_fold_change"])).clip(min=_FLOOR)
+        changed = 1 - np.exp2(-np.abs(levels["log2_fold_change"]))
         table = gene_table(
             subject,
-            score=z * np.nan_to_num(changed, nan=1),
+            score=np.where(z * excess < 0, 0, z * np.nan_to_num(changed, nan=1)),
             p_value=p,
             p_adjusted=adjusted,
             enriched=higher & (levels["mean"] == peak),

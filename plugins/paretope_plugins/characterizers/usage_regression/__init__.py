@@ -12,7 +12,7 @@ from paretope.toolkit import Array
 from paretope.toolkit.cross_fit import cross_fit
 from paretope.toolkit.lanes import padded
 from paretope.toolkit.profiles import gene_table
-from paretope.toolkit.score_test import held_out_usage, score_test
+from paretope.toolkit.score_test import score_test
 from paretope.toolkit.stats import adjust
 from paretope_plugins.characterizers.usage_regression.kernels import regress
 
@@ -47,25 +47,19 @@ class UsageRegression(Characterizer):
         usage = Cells(subject.usage)
         folds = cross_fit(subject.counts(self.layer), usage, context, calibrate=self.calibrate)
         counts = folds.expression
-        usages = (
-            [held_out_usage(folds, fold) for fold in range(len(folds.strata))]
-            if self.calibrate
-            else [usage]
-        )
-        centred = [padded((each.load() - each.mean).T) for each in usages]
+        centred = padded((subject.usage - usage.mean).T)
         depth = padded(counts.depth[None] / counts.depth.sum())
 
-        def fit(gene: int, rows: Array, values: Array) -> Array:
-            return regress(rows, values, depth, centred[folds.of_gene[gene]], self.method == "nb")
+        def fit(_: int, rows: Array, values: Array) -> Array:
+            return regress(rows, values, depth, centred, self.method == "nb")
 
         slope, error, dispersion = np.stack(counts.map_genes(fit, raw=True), axis=-1)
         z = slope / error
         p = 2 * ndtr(-np.abs(z))
         if self.calibrate:
-            # The Wald test trusts the model's variance and a normal tail, and that the offset is
-            # all that depth does. The score test does not, and must agree in its sign.
-            scores = score_test(folds)
-            p = np.where(np.isnan(z), np.nan, np.where(z * scores.z < 0, 1, scores.p_value))
+            # The Wald test trusts the model's variance and a normal tail, that the offset is all
+            # that depth does, and that the gene did not help to place the cells.
+            p = np.where(np.isnan(z), np.nan, score_test(folds).p_value_of(z))
         if self.correction == "bonferroni":
             adjusted = np.minimum(p * np.count_nonzero(~np.isnan(p), axis=1, keepdims=True), 1)
         else:
