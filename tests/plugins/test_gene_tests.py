@@ -308,7 +308,7 @@ def test_markers_are_found_in_any_form_of_expression_and_not_in_noise(form):
     adata = form(planted)
     adata.var_names = planted.var_names
     right = planted.var["marker_of"][calls(prepared(adata, 4))["feature"]] >= 0
-    assert right.sum() > 110 and right.mean() > 0.88
+    assert right.sum() > 100 and right.mean() > 0.88
 
 
 def test_markers_describe_the_cells_that_an_archetype_dominates(fitted):

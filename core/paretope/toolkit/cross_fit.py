@@ -42,7 +42,7 @@ class Folds(NamedTuple):
     """Divide z-scores by this, to allow for the dependence that remains."""
     learned: Expression
     """The cells that the prediction was learned from, for figures that need not be exact."""
-    count: float = 1.0
+    unit: float = 1.0
     """What one count is in a typical cell's `linear` values, where that is known."""
 
 
@@ -78,7 +78,7 @@ def cross_fit(
     n_folds = min(_N_FOLDS, len(genes))
     of_gene = context.rng.permutation(len(variable)) % n_folds
     of_gene[genes] = context.rng.permutation(len(genes)) % n_folds
-    count, has_depth = 1.0, expression.values != "traits"
+    unit, has_depth = 1.0, expression.values != "traits"
     if expression.values == "scaled":
         expression, shares = _with_detected_genes(expression, learned, of_gene)
         strata = share_strata(expression.depth, shares, np.zeros(len(cells), bool), samples)
@@ -89,7 +89,7 @@ def cross_fit(
             )
     elif has_depth:
         if expression.count_units is not None:
-            count = float(np.median(expression.count_units[rows]))
+            unit = float(np.median(expression.count_units[rows]))
         expression, shares, alone = _steadied(expression, learned.depth_weights, of_gene, context)
         learned = replace(learned, size_factors=expression.size_factors[rows])
         strata = share_strata(expression.depth, shares, alone, samples)
@@ -114,7 +114,7 @@ def cross_fit(
     # The excess variance of z in simulated noise. Its second part is the bias that is left because
     # counts only estimate depth. That shows where there are very many cells for each gene.
     excess = min(10 * width / len(genes), 0.5) + len(cells) / len(genes) / _CELLS_A_GENE
-    return Folds(expression, of_gene, place, strata, np.sqrt(1 + excess), learned, count)
+    return Folds(expression, of_gene, place, strata, np.sqrt(1 + excess), learned, unit)
 
 
 def _steadied(

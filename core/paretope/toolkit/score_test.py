@@ -56,7 +56,7 @@ def score_test(folds: Folds, samples: Array | None = None) -> Scores:
         # The inverse of a cell's variance, if at the median depth half of it comes from sampling.
         weights = depth / (depth + np.median(depth))
         expression, learned = (
-            replace(each, size_factors=each.size_factors * _PSEUDOCOUNT * folds.count)
+            replace(each, size_factors=each.size_factors * _PSEUDOCOUNT * folds.unit)
             for each in (expression, learned)
         )
     # A small sample's strata span a wide range of depth. Those of all cells take out what is left.
