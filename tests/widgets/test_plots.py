@@ -176,7 +176,7 @@ def test_samples_and_their_distances_are_those_of_the_test(fitted, ax):
     np.testing.assert_allclose(control, expected, atol=1e-4)
     dots = pt.pl.distances(found, ax=Figure().subplots()).collections
     drawn = np.concatenate([each.get_offsets()[:, 1] for each in dots])
-    np.testing.assert_allclose(np.sort(drawn), np.sort(found.details["samples"]["distance"]))
+    np.testing.assert_allclose(np.sort(drawn), np.sort(found.details["samples"]["usage"]))
 
 
 def test_crosstalk_counts_each_edge(fitted, ax):
