@@ -3,15 +3,19 @@
 Each has its provider, so that another package that offers the same name changes nothing.
 """
 
-EMBEDDER = "paretope:pca"
+EMBEDDER = "paretope:depth_free_pca"
 INITIALIZER = "paretope:aa++"
 OPTIMIZER = "paretope:active_set"
-CRITERIA = ("paretope:variance_explained",)
+CRITERIA = ("paretope:replication",)
 CHARACTERIZER = "paretope:profiles"
 MAPPER = "paretope:ulm"
 
 PROFILES = "paretope:profiles"
 """Gives the archetypes × genes scores that gene sets, crosstalk and mapping start from."""
+VERDICTS = "paretope:verdicts"
+"""Says of each archetype of a new fit whether it can be trusted, and raises the flags."""
+COMPARISON = "paretope:reconstruction_loss"
+"""The criterion by which several optimizers are compared."""
 ELLIPSOIDS = "paretope:bootstrap"
 """The criterion that tells how far the archetypes move when cells are resampled."""
 

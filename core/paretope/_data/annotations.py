@@ -1,7 +1,6 @@
 """What is known about cells besides their expression and their embedding."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,19 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from paretope._data.cells import Cells
+from paretope._data.samples import lookalike_columns, named_samples
 from paretope._data.source import Source
 from paretope._types import Array
 from paretope.errors import InputError, unknown
 
-SAMPLE_WORDS = "donor|patient|sample|subject|individual|batch"
 POSITIONS = ("spatial", "X_spatial")
 
 Sections = Mapping[str, tuple[Array, Array]]
-
-
-def sample_columns(names: Iterable[Any]) -> list[Any]:
-    """List the columns whose names suggest that they hold donors or samples."""
-    return [name for name in names if re.search(SAMPLE_WORDS, str(name), re.IGNORECASE)]
 
 
 def numeric_matrix(obsm: Mapping[str, Any], name: str) -> Any:
@@ -54,6 +48,7 @@ class Annotations:
     _columns: tuple[Any, ...] = ()
     _sample_key: str | None = None
     _sections: Callable[[str | None], Sections] = lambda _: {}
+    _batch_key: str | None = None
     read: set[str] = field(default_factory=set)
     """These are the paths of what has been read so far, such as `obs/donor`."""
 
@@ -95,8 +90,27 @@ class Annotations:
 
     @property
     def sample_key(self) -> str | None:
-        """The column of samples that the user named, or else the first that looks like one."""
-        return self._sample_key or next(iter(sample_columns(self._columns)), None)
+        """The column of samples: the one that the user named, or the finest that is named so."""
+        return self._sample_key or next(iter(self._named_samples), None)
+
+    @property
+    def sample_keys(self) -> list[str]:
+        """The user's column of samples, or else all that may hold any, by name or by content."""
+        if self._sample_key is not None or self._adata is None:
+            return [self._sample_key] if self._sample_key else []
+        others = [name for name in self._columns if name not in self._named_samples]
+        return [*self._named_samples, *lookalike_columns(self._adata.obs, others)]
+
+    @cached_property
+    def _named_samples(self) -> list[str]:
+        obs = getattr(self._adata, "obs", None)
+        return [] if obs is None else named_samples(obs, self._columns, self._batch_key)
+
+    def var(self, name: str) -> pd.Series:
+        """Return a column of `var`, with a value for each distinct gene name."""
+        if name not in (var := getattr(self._adata, "var", ())):
+            raise unknown("var column", name, var)
+        return self._adata.var[name][~self._adata.var_names.duplicated()].copy()
 
     @property
     def samples(self) -> Array | None:

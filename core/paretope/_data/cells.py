@@ -144,6 +144,10 @@ class Cells:
         self._ready()
         return self._like(weights)
 
+    def unweighted(self) -> "Cells":
+        """Return the same cells, each with a weight of one."""
+        return self._like(None) if self.weighted else self
+
     def same_rows_as(self, other: "Cells") -> bool:
         """Say whether `other` is these cells, perhaps reweighted."""
         return self._origin is other._origin

@@ -1,5 +1,6 @@
 """Expression, normalised block by block as it is read. The user's matrix is never changed."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -106,6 +107,8 @@ class Expression:
     """This is a mask of the genes that `preprocess` found variable."""
     n_signal: int | None = None
     """This many components stood above noise in `preprocess`."""
+    eligible: Array | None = None
+    """This is a mask of the genes that the embedder lets shape the archetypes."""
     annotations: Annotations = field(default_factory=Annotations)
     """This gives the cells' samples, positions and other columns."""
 
@@ -123,6 +126,13 @@ class Expression:
     def spellings(self) -> list["pd.Index"]:
         """The ways to name the genes, for `paretope.toolkit.genes.match_genes`."""
         return [self.genes] if self.symbols is None else [self.genes, self.symbols]
+
+    def matching(self, pattern: re.Pattern[str]) -> Array:
+        """Return a mask of the genes in whose name or symbol a regular expression is found."""
+        found = (
+            [pattern.search(str(name)) is not None for name in each] for each in self.spellings
+        )
+        return np.any(list(found), axis=0)
 
     def subset(self, rows: Array) -> "Expression":
         """Return the given cells, which must ascend."""
@@ -144,6 +154,7 @@ class Expression:
             genes=self.genes[columns],
             symbols=None if self.symbols is None else self.symbols[columns],
             variable=None if self.variable is None else self.variable[columns],
+            eligible=None if self.eligible is None else self.eligible[columns],
         )
 
     def loaded(self) -> "Expression":

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from paretope._data.cells import Cells
 from paretope._types import Array
 from paretope.plugins import Plugin, Problem, Sample, Solution
 from paretope.plugins._registry import require
@@ -64,7 +65,8 @@ def check_solution(plugin: Plugin, solution: Any, problem: Problem) -> None:
         valid = is_matrix(solution.positions, k, cells.n_dims)
         require(plugin, valid, f"positions must be a finite {k} × {cells.n_dims} array")
     if solution.usage is not None:
-        valid = is_matrix(solution.usage, len(cells), k) and on_simplex(solution.usage)
+        valid = isinstance(usage := solution.usage, np.ndarray) and usage.shape == (len(cells), k)
+        valid = valid and all(Cells(usage).map(lambda block: on_simplex(block.values)))
         require(plugin, valid, f"usage must be {len(cells)} × {k}, each row on the simplex")
     if solution.support is not None:
         archetypes, rows, shares = solution.support

@@ -17,6 +17,7 @@ from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.plugins import Context, Model, Optimizer, Problem, Solution
 from paretope.plugins._registry import blame, require
+from paretope.toolkit.matching import canonical_order
 from paretope.toolkit.pca import least_squares
 
 if TYPE_CHECKING:
@@ -57,6 +58,24 @@ def solve(
         return attempt()
     attempts = (attempt() for _ in range(recipe.n_restarts))
     return min(attempts, key=lambda model: model.metrics.get("reconstruction_loss", model.rss))
+
+
+def refine(model: Model, plugin: Optimizer, expression: "Expression", context: Context) -> Model:
+    """Return `model` with the usages and programs that an optimizer makes of its archetypes.
+
+    The archetypes stay where they are. If the optimizer gives no usages, `model` is returned.
+    """
+    cells, k = model.cells, len(model.positions)
+    problem = Problem(
+        cells, np.arange(k), cells.mean, 0, expression, expression.annotations, model.positions
+    )
+    with blame(plugin):
+        solution = plugin.optimize(problem, context)
+        check_solution(plugin, solution, problem)
+    if solution.usage is None:
+        return model
+    state = {**solution.state, "order": np.arange(k)} if solution.state else {}
+    return replace(model, own_usage=solution.usage, programs=solution.programs, state=state)
 
 
 def _attempt(
@@ -170,7 +189,7 @@ def _complete(plugin: Optimizer, solution: Solution, cells: Cells, counts: Count
         slopes = least_squares(usage, cells.load())
         positions = cells.mean + slopes - usage.mean @ slopes
     # An optimizer's state refers to its own order of archetypes, so the order is kept with it.
-    order = np.lexsort(_rounded(positions, cells).T[::-1])
+    order = canonical_order(positions, cells)
     positions = positions[order].astype(np.float64)
     support = solution.support
     return Model(
@@ -182,9 +201,3 @@ def _complete(plugin: Optimizer, solution: Solution, cells: Cells, counts: Count
         state={**solution.state, "order": order} if solution.state else {},
         metrics={name: float(value) for name, value in solution.metrics.items()},
     )
-
-
-def _rounded(positions: Array, cells: Cells) -> Array:
-    """Round positions enough that a constant column or a tie does not decide their order."""
-    radius = np.sqrt(cells.total / cells.total_weight) or 1.0
-    return np.round((positions - cells.mean) / radius, 6)

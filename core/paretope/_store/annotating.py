@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.annotations import Annotations, Sections
+from paretope._store.embeddings import Embedded
 from paretope._store.naming import require_column_name
 from paretope._store.placements import drop_columns, get_columns
 from paretope._store.tissue import get_sections, section_inputs
@@ -31,7 +32,10 @@ def annotations_of(
         return {each.name: (each.rows, each.coordinates) for each in found}
 
     rows = None if rows is None or len(rows) == adata.n_obs else rows
-    return Annotations(adata, rows, tuple(get_columns(adata)), sample_key, sections, read)
+    batch_key = made.record.get("batch_key") if (made := Embedded.find(adata)) else None
+    return Annotations(
+        adata, rows, tuple(get_columns(adata)), sample_key, sections, batch_key, read
+    )
 
 
 def new_columns(

@@ -14,12 +14,13 @@ from paretope._store.entries import MATRIX, digest, keys_with_role, read_entry, 
 from paretope._store.inputs import Inputs
 from paretope._store.matrices import has_matrix, is_vouched, locate, replaced, surveyed, unsalted
 from paretope._types import Array
+from paretope.errors import OutOfDateError
 
 KEY, ROLE = "paretope", "preprocessing"
 USUAL_REPS = ("X_pca", "X_pca_harmony")
 # What follows an embedding's prefix, in the names of its parts.
-SIZE_FACTOR, DEPTH = "_size_factor", "_depth"  # obs
-MEAN, STD, VARIABLE = "_mean", "_std", "_variable"  # var
+SIZE_FACTOR, DEPTH, WEIGHT = "_size_factor", "_depth", "_weight"  # obs
+MEAN, STD, VARIABLE, ELIGIBLE = "_mean", "_std", "_variable", "_eligible"  # var
 LOADINGS = "_loadings"  # varm
 FINGERPRINTS = "_fingerprints"  # obsm: a column for each of the entry's embeddings
 
@@ -66,8 +67,8 @@ class Embedded:
     def places(self) -> list[tuple[str, str]]:
         """Where its parts lie, such as `("obsm", "X_pca")`."""
         parts = {
-            "obs": (SIZE_FACTOR, DEPTH),
-            "var": (MEAN, STD, VARIABLE),
+            "obs": (SIZE_FACTOR, DEPTH, WEIGHT),
+            "var": (MEAN, STD, VARIABLE, ELIGIBLE),
             "obsm": (FINGERPRINTS, MATRIX),
             "varm": (LOADINGS,),
         }
@@ -114,6 +115,15 @@ class Embedded:
             return replaced(self.record["layer"])
         inputs, stored = self.record.get("inputs"), self.part("obsm", FINGERPRINTS)
         return Inputs(self.adata, stored).changed(inputs) if inputs and stored is not None else None
+
+    def require_current(self) -> None:
+        """Raise an `OutOfDateError` if what it was made from has changed."""
+        if why := self.problem():
+            raise OutOfDateError(f"obsm[{self.reps[-1]!r}] is out of date: {why}. {self.renewal}.")
+
+    def has_matrix(self) -> bool:
+        """Say whether the matrix that it was made from is there to be read."""
+        return any(has_matrix(self.adata, layer) for layer in self.locate_matrix())
 
     def recalled_survey(self, layer: str | None) -> Survey | None:
         """Return the survey that it was made from, if the matrix is on disk and vouched for."""

@@ -13,6 +13,7 @@ from paretope._data.expression import Expression, Moments
 from paretope._data.matrix import Matrix
 from paretope._data.survey import Survey, Values
 from paretope._store.embeddings import (
+    ELIGIBLE,
     LOADINGS,
     MEAN,
     SIZE_FACTOR,
@@ -78,6 +79,9 @@ def read_expression(
         variable = variable.to_numpy(bool)[~adata.var_names.duplicated()]
         n_signal = len(made.record["dims"]) if made.record.get("tested", True) else None
         expression = replace(expression, variable=variable, n_signal=n_signal)
+        if (eligible := made.part("var", ELIGIBLE)) is not None:
+            eligible = eligible.to_numpy(bool)[~adata.var_names.duplicated()]
+            expression = replace(expression, eligible=eligible)
     return expression
 
 

@@ -1,6 +1,6 @@
 """A fit in an AnnData."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -14,31 +14,19 @@ from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._data.scratch import is_mapped, joined, release
 from paretope._data.source import Source
 from paretope._store.entries import (
-    DOMINANT,
-    FINGERPRINT,
-    MATRIX,
     SUPPORT,
-    own_columns,
-    pack_state,
-    pack_table,
     read_entry,
     read_header,
-    salt,
-    to_record,
+    read_record,
     unpack_state,
     unpack_table,
     with_archetypes,
-    write_entry,
 )
-from paretope._store.inputs import Inputs
-from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, projections_of
-from paretope._store.matrices import GENE_ID, describe, gene_ids
-from paretope._store.placements import Placement, dominant, drop_columns, get_keys, read_projection
+from paretope._store.lineage import SELECTION, Lineage, fit_id
+from paretope._store.placements import Placement, get_keys, read_projection
 from paretope._store.space import Space
 from paretope._types import Array, read_only
 from paretope.errors import NoFitError, unknown
-from paretope.plugins import Model, hooks
-from paretope.toolkit.matching import archetype_names
 from paretope.toolkit.sampling import highest
 
 
@@ -47,20 +35,33 @@ class Fit(Placement):
     """Archetypes, and the usages of an AnnData's cells. Its arrays are read-only."""
 
     obs_names: pd.Index
+    """The cells' names."""
     positions: Array
-    """K × D, in the embedding."""
+    """The archetypes in the embedding, as K × D."""
     cells: Cells
-    """The dimensions that were fitted, to be read block by block."""
+    """The cells in the dimensions that were fitted, to be read block by block."""
     rss: float
+    """The cells' sum of squared distances from the polytope, or from an optimizer's own mixtures."""
     r2: float
-    flags: pd.DataFrame
-    """Reasons for doubt: `archetype` (missing where it is the whole fit), `flag`, `message`."""
+    """The share of the variance in those dimensions that the archetypes explain."""
     traits: pd.DataFrame | None
     """Archetypes × columns in their own units, for a table of traits or for niches."""
     programs: Array | None
-    """K × genes, where the optimizer has them."""
+    """Each gene's share of an archetype's counts, as K × genes, if the fit used counts."""
     state: Mapping[str, Array]
+    """The arrays that the optimizer needs to place further cells."""
+    _entry: Mapping[str, Any]
     _support: Any
+
+    @cached_property
+    def flags(self) -> pd.DataFrame:
+        """The reasons for doubt: `archetype` (missing for the whole fit), `flag` and `message`."""
+        return unpack_table(self._entry["flags"])
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame | None:
+        """Each archetype's `verdict` with its `evidence`. A fit from version 0.2 has none."""
+        return unpack_table(self._entry["verdicts"]) if "verdicts" in self._entry else None
 
     @property
     def usage(self) -> Array:
@@ -102,27 +103,54 @@ class Fit(Placement):
         pairs = zip(self.flags["archetype"], self.flags["message"], strict=True)
         return [message if pd.isna(name) else f"{name} {message}" for name, message in pairs]
 
-    def summary(self) -> str:
-        """Describe the fit and its flags."""
-        head = (
-            f"{self.n_archetypes} archetypes explain {self.r2:.1%} of the variance of "
-            f"{self.record['n_cells']:,} {self.unit} in {self.positions.shape[1]} dimensions of "
-            f"{self.record['use_rep']}."
+    def headline(self) -> str:
+        """Say in one sentence what was found."""
+        cells = f"{self.record['n_cells']:,} {self.unit}"
+        if self.n_archetypes == 1:
+            chosen = read_record(self._entry.get(SELECTION, {})).get("recommended") == 1
+            start = "There are no reliable archetypes" if chosen else "There is one archetype"
+            return f"{start}, so the fit is only the mean of the {cells} (K = 1)."
+        return (
+            f"{self.n_archetypes} archetypes explain {self.r2:.1%} of the variance of {cells} in "
+            f"{self.positions.shape[1]} dimensions of {self.record['use_rep']}."
         )
+
+    def verdict_sentences(self) -> list[str]:
+        """Return each archetype's verdict and its evidence as a sentence."""
+        if self.verdicts is None or self.n_archetypes == 1:
+            return []
+        rows = self.verdicts[["archetype", "verdict", "evidence"]].itertuples(index=False)
+        return [f"{name} is {verdict}: {evidence}" for name, verdict, evidence in rows]
+
+    def summary(self) -> str:
+        """Describe the fit, with its verdicts and flags."""
         flags = [f"Flag: {sentence}" for sentence in self.flag_sentences()]
         traits = (
             []
             if self.traits is None
             else [self.traits.T.to_string(float_format="{:.4g}".format, max_rows=40)]
         )
-        return "\n".join([head, *flags, *traits])
+        return "\n".join([self.headline(), *self.verdict_sentences(), *flags, *traits])
 
     def __repr__(self) -> str:
         return self.summary()
 
 
 def get_fit(adata: AnnData, key: str = "archetypes") -> Fit:
-    """Return the stored fit, with usages for the cells that `adata` now holds."""
+    """Return a stored fit, provided that it is current.
+
+    Args:
+        adata: An AnnData with a fit.
+        key: The name that the fit was stored under.
+
+    Returns:
+        The fit, with usages for the cells that `adata` now holds.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.get_fit(pt.testing.planted()[:10]).usage.shape
+        (10, 3)
+    """
     return current_fit(Lineage(adata), key)
 
 
@@ -139,35 +167,52 @@ def current_fit(lineage: Lineage, key: str) -> Fit:
 
 def read_fit(adata: AnnData, key: str) -> Fit:
     """Return a fit that is known to be current."""
-    entry = read_entry(adata, key)
+    return as_fit(adata, key, read_entry(adata, key), adata.obsm, adata.varm.get(key))
+
+
+def as_fit(
+    adata: AnnData, key: str, entry: Mapping[str, Any], obsm: Mapping[str, Any], programs: Any
+) -> Fit:
+    """Return the fit that has these parts, which need not be stored yet."""
     names, record = read_header(entry)
     space = Space.recorded(adata, record)
     if "id" not in record:  # format 1
-        record |= {"id": fit_id(entry["positions"]), **space.record}
+        record |= {"id": fit_id(entry), **space.record}
     return Fit(
         key,
         names,
         "usages",
         record,
-        adata.obsm[key],
+        obsm[key],
         {},
         adata.obs_names,
         read_only(entry["positions"]),
         space.all_cells(adata),
         float(entry["rss"]),
         float(entry["r2"]),
-        unpack_table(entry["flags"]),
         _traits(entry, names),
-        read_only(np.asarray(adata.varm[key]).T) if key in adata.varm else None,
+        None if programs is None else read_only(np.asarray(programs).T),
         unpack_state(entry),
-        adata.obsm.get(key + SUPPORT),
+        entry,
+        obsm.get(key + SUPPORT),
     )
 
 
 def get_placement(adata: AnnData, key: str | None = None) -> Placement:
-    """Return the fit or the mapper's result under `key`.
+    """Return a stored fit or a mapper's result, provided that it is current.
 
-    By default that is the first fit or, in a tissue without one, the first mapper's result.
+    Args:
+        adata: An AnnData with either.
+        key: The name that it was stored under. By default the first fit is taken or, in a tissue
+            without one, the first mapper's result.
+
+    Returns:
+        A value for each cell and archetype.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.get_placement(pt.testing.planted()).names
+        ('A1', 'A2', 'A3')
     """
     lineage = Lineage(adata)
     if not (keys := get_keys(adata)):
@@ -202,83 +247,6 @@ def _traits(entry: Mapping[str, Any], names: tuple[str, ...]) -> pd.DataFrame | 
 
 def _closeness(point: Array, block: Block) -> Array:
     return -block.squared_distances(point)
-
-
-def write_fit(
-    adata: AnnData,
-    key: str,
-    model: Model,
-    space: Space,
-    rows: Array,
-    flags: pd.DataFrame,
-    traits: pd.DataFrame | None,
-    counts: Sequence[str | None],
-    read: Iterable[str],
-    **record: Any,
-) -> None:
-    """Store a model of the cells in `rows`, and drop what was derived from the fit before it.
-
-    `counts` lists the layer that the optimizer read, if it read one, and `read` its other
-    inputs. A fit that repeats the stored one keeps that one's names and findings.
-    """
-    old, identity = read_entry(adata, key), fit_id(model.positions)
-    earlier = [fit_id(old["positions"])] if "positions" in old else []
-    repeats = earlier == [identity] and "names" in old
-    default_names = archetype_names(len(model.positions))
-    names = tuple(map(str, old["names"])) if repeats else default_names
-    flags = with_archetypes(flags, default_names)
-    flags["archetype"] = flags["archetype"].cat.rename_categories(pd.Index(names, dtype=object))
-    usage = for_all_cells(model.usage, rows, adata.n_obs, np.nan)
-    everyone = model.cells if len(rows) == adata.n_obs else space.all_cells(adata)
-    fingerprints = everyone.fingerprints(salt(identity, np.int64))
-    obsm = {key: usage, key + FINGERPRINT: fingerprints[:, None]}
-    if model.support is not None:
-        archetypes, members, shares = model.support
-        obsm[key + SUPPORT] = sparse.csr_matrix((shares, (rows[members], archetypes)), usage.shape)
-    for layer in counts:
-        record["matrix"], obsm[key + MATRIX] = describe(adata, layer, "counts", identity)
-    record |= {"id": identity, "n_cells": len(rows), "metrics": model.metrics, **space.record}
-    record["own_usage"] = model.own_usage is not None
-    record["inputs"] = Inputs(adata, obsm[key + FINGERPRINT]).record(read)
-    entry = {
-        "role": "fit",
-        "positions": model.positions,
-        "names": np.array(names, dtype=object),
-        "rss": model.rss,
-        "r2": model.r2,
-        "flags": pack_table(flags),
-        "state": pack_state(model.state),
-        "record": to_record(**record),
-        "replaces": " ".join(dict.fromkeys([*old.get("replaces", "").split(), *earlier])),
-    }
-    if traits is not None:
-        entry["traits"] = pack_traits(traits)
-    if model.state and model.programs is not None:  # the state is laid out by these genes
-        entry["genes"] = np.array(adata.var_names.unique(), dtype=object)
-    if SELECTION in old and not Lineage(adata).problem(key, SELECTION):
-        entry[SELECTION] = old[SELECTION]
-    if repeats and FINDINGS in old:
-        entry[FINDINGS] = old[FINDINGS]
-    winners = dominant(usage, names)
-    # Nothing above changes `adata`, and nothing below can fail.
-    adata.obs[key + DOMINANT] = winners
-    if not repeats:
-        drop_columns(adata, own_columns(old))
-        for derived in projections_of(adata, key):
-            drop_columns(adata, own_columns(adata.uns.pop(derived)))
-            adata.obsm.pop(derived, None)
-            adata.obsm.pop(derived + MATRIX, None)
-        adata.uns.pop(key + DOMINANT + "_colors", None)
-    adata.obsm.pop(key + SUPPORT, None)
-    adata.obsm.pop(key + MATRIX, None)
-    adata.varm.pop(key, None)
-    adata.obsm.update(obsm)
-    if counts:
-        adata.var[GENE_ID] = gene_ids(adata)
-    if model.programs is not None:
-        adata.varm[key] = per_gene(adata, model.programs.T)
-    write_entry(adata, key, entry)
-    hooks.hook.paretope_stored(adata=adata, key=key)
 
 
 def for_all_cells(values: Array, rows: Array, n_cells: int, fill: float) -> Array:

@@ -62,9 +62,12 @@ def outdated(adata: AnnData, reference: AnnData | None = None) -> dict[str, str]
     return {name: problem for name, problem in problems.items() if problem}
 
 
-def fit_id(positions: Array) -> str:
-    """Return a short text that tells one fit from another."""
-    return f"{Cells(np.reshape(positions, (1, -1))).fingerprints().view(np.uint64)[0]:016x}"
+def fit_id(entry: Mapping[str, Any]) -> str:
+    """Return a short text that tells the fit in an entry from any other."""
+    if identity := read_record(entry).get("id"):
+        return identity
+    positions = Cells(np.reshape(entry["positions"], (1, -1)))
+    return f"{positions.fingerprints().view(np.uint64)[0]:016x}"
 
 
 def projections_of(adata: AnnData, key: str) -> list[str]:
@@ -80,7 +83,7 @@ def _source(adata: AnnData, key: str, reference: AnnData) -> str | None:
     for name in keys_with_role(reference, "fit"):
         fit = read_entry(reference, name)
         named = read_record(entry).get("fit_key", name) == name
-        if named and "positions" in fit and fit_id(fit["positions"]) == entry.get("fit"):
+        if named and "positions" in fit and fit_id(fit) == entry.get("fit"):
             return name
     return None
 

@@ -39,6 +39,7 @@ class _Known:
     glance: tuple[Any, ...]
     survey: Survey | None = None
     verdicts: dict[tuple[str, int], bool] = field(default_factory=dict)
+    memory: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
 
 _KNOWN: dict[int, dict[str | None, _Known]] = {}  # by an AnnData's id, and then by layer
@@ -91,8 +92,16 @@ def surveyed(
         survey, before = Survey.of(matrix, gene_ids(adata), check), known.survey
         if before is None or not np.array_equal(before.fingerprints, survey.fingerprints):
             known.verdicts = {}
+            known.memory = known.memory if before is None else {}
         known.survey = survey
     return known.survey
+
+
+def memory_of(adata: AnnData, layer: str | None, key: str) -> dict[Any, Any]:
+    """Return a place for results that hold while the matrix and `key` stay the same."""
+    known = _known(adata, layer)
+    known.memory = {key: known.memory.get(key, {})}
+    return known.memory[key]
 
 
 def describe(

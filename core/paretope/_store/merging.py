@@ -51,7 +51,9 @@ def merge(
     _require_current(merged, stored, taken)
     changed += [("uns", key) for key, each in merged.uns.items() if each is not stored.uns.get(key)]
     dropped = [
-        (part, name) for part in ("obs", "obsm", "varm", "uns") for name in getattr(stored, part)
+        (part, name)
+        for part in ("obs", "var", "obsm", "varm", "uns")
+        for name in getattr(stored, part)
     ]
     changed = [place for place in changed if not _is_there(merged, stored, place)]
     values = {(part, name): getattr(merged, part)[name] for part, name in changed}
@@ -166,7 +168,7 @@ def _require_current(merged: AnnData, stored: AnnData, taken: list[tuple[str, ..
 
 def _identity(entry: dict[str, Any]) -> str | None:
     if "positions" in entry:
-        return fit_id(entry["positions"])
+        return fit_id(entry)
     record = read_record(entry)
     return record.get("id", entry.get("record"))
 

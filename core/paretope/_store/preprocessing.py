@@ -27,6 +27,7 @@ from paretope._store.fits import for_all_cells, per_gene
 from paretope._store.inputs import Inputs
 from paretope._store.lineage import Lineage
 from paretope._store.matrices import GENE_ID, describe, gene_ids, surveyed
+from paretope._store.placements import drop_columns
 from paretope.errors import InputError
 from paretope.plugins import Embedder, Embedding, Encoder, hooks
 from paretope.plugins._registry import recreate
@@ -45,7 +46,20 @@ class Preprocessing:
 
 
 def get_preprocessing(adata: AnnData, use_rep: str | None = None) -> Preprocessing:
-    """Return what the latest `preprocess` stored, or the one that made `obsm[use_rep]`."""
+    """Return what `preprocess` stored, provided that it is current.
+
+    Args:
+        adata: An AnnData that has been preprocessed.
+        use_rep: The embedding in `obsm` to tell of. By default it is the latest.
+
+    Returns:
+        The settings, and the evidence for the number of dimensions.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.get_preprocessing(pt.testing.planted()).record["values"]
+        'counts'
+    """
     lineage = Lineage(adata)
     if (made := Embedded.find(adata, use_rep)) is None:
         raise InputError(
@@ -113,6 +127,8 @@ def write_embedding(
         "cells_checksum": checksum(expression),
         "n_variable": int(variable.sum()),
         "dims": sorted(map(int, range(results[0].shape[1]) if dims is None else dims)),
+        "extra_dims": embedding.extra_dims,
+        "refiner": embedding.refiner,
         "tested": dims is not None,
         "embeddings": reps,
         "use_rep": reps[-1],
@@ -130,6 +146,13 @@ def write_embedding(
     adata.obs[prefix + stored.DEPTH] = everything.depth
     for name, column in {stored.MEAN: mean, stored.STD: std, stored.VARIABLE: variable}.items():
         adata.var[prefix + name] = per_gene(adata, column)
+    drop_columns(adata, [prefix + stored.WEIGHT])
+    if embedding.weights is not None:
+        weights = for_all_cells(embedding.weights[:, None], rows, adata.n_obs, 0)
+        adata.obs[prefix + stored.WEIGHT] = weights[:, 0]
+    adata.var.drop(columns=prefix + stored.ELIGIBLE, errors="ignore", inplace=True)
+    if embedding.eligible is not None:
+        adata.var[prefix + stored.ELIGIBLE] = per_gene(adata, embedding.eligible)
     adata.var[GENE_ID] = gene_ids(adata)
     adata.varm.pop(prefix + stored.LOADINGS, None)
     if embedding.loadings is not None:

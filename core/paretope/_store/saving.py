@@ -138,7 +138,7 @@ def _require_names(stored: AnnData, places: list[Place], path: Path, in_spatial_
 
 def _drop(group: Any, part: str, name: str) -> None:
     del group[part][name]
-    if part == "obs":
+    if part in ("obs", "var"):
         order = group[part].attrs["column-order"]
         group[part].attrs["column-order"] = [str(each) for each in order if each != name]
 

@@ -1,6 +1,6 @@
 """Which embedding, dimensions and cells a fit uses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,8 @@ from anndata import AnnData
 from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.source import Source
-from paretope._store.embeddings import KEY, USUAL_REPS, Embedded, is_centred
-from paretope._store.entries import digest, load_annotations
+from paretope._store.embeddings import KEY, USUAL_REPS, WEIGHT, Embedded, is_centred
+from paretope._store.entries import NICHE, digest, load_annotations
 from paretope._store.matrices import has_matrix
 from paretope._types import Array
 from paretope.errors import InputError, OutOfDateError, whole_number
@@ -26,7 +26,9 @@ class Space:
     embedding: str | None = None  # the key of the `preprocess` that made it, if one did
     axes: str | None = None  # the same for two spaces only if their dimensions mean the same
     n_signal: int | None = None  # dimensions above noise, where that is known for this embedding
-    raised: bool = False  # whether noise dimensions were added to make room for K archetypes
+    spare: Sequence[int] = ()  # the dimensions of noise, which are added where K needs them
+    extra: int | None = None  # if set, K archetypes get the first K − 1 + `extra` dimensions
+    _signal: Sequence[int] = ()
 
     @classmethod
     def choose(cls, adata: AnnData, use_rep: str | None, n_dims: int | None, k: int) -> "Space":
@@ -55,8 +57,22 @@ class Space:
         if signal is None or record["values"] == "traits":  # few, and each measured for a reason
             return space
         spare = [dim for dim in range(width) if dim not in signal]
-        added = spare[: max(max(k - 1, 1) - len(signal), 0)]
-        return replace(space, dims=sorted(signal + added), raised=bool(added))
+        extra = record.get("extra_dims") if key else None
+        return replace(space, spare=spare, extra=extra, _signal=signal).for_k(k)
+
+    def for_k(self, k: int) -> "Space":
+        """Return the space that `k` archetypes are fitted in."""
+        if not (self._signal or self.spare):
+            return self
+        if self.extra is not None:
+            return replace(self, dims=sorted([*self._signal, *self.spare])[: k - 1 + self.extra])
+        added = self.spare[: max(max(k - 1, 1) - len(self._signal), 0)]
+        return replace(self, dims=sorted([*self._signal, *added]))
+
+    @property
+    def of_neighbourhoods(self) -> bool:
+        """Whether it describes what surrounds the cells, and not their own expression."""
+        return self.rep.endswith(NICHE)
 
     @classmethod
     def recorded(cls, adata: AnnData, record: Mapping[str, Any]) -> "Space":
@@ -96,6 +112,12 @@ class Space:
         """Return a mask of the cells that have counts, as far as `preprocess` has told."""
         made = self.made(adata)
         return made.kept_cells() if made and made.locate_matrix() else np.ones(adata.n_obs, bool)
+
+    def weighted(self, adata: AnnData, cells: Cells, rows: Array) -> Cells:
+        """Return the cells in `rows` with the weights that their embedder gave them, if any."""
+        made = self.made(adata) if self.embedding else None
+        weights = None if made is None else made.part("obs", WEIGHT)
+        return cells if weights is None else cells.reweighted(weights.to_numpy()[rows])
 
     def cells_to_fit(self, adata: AnnData) -> tuple[Array, Cells]:
         """Return the rows and coordinates of the cells that have counts."""

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from paretope._data.annotations import POSITIONS, SAMPLE_WORDS, numeric_matrix
+from paretope._data.annotations import POSITIONS, numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.images import Image
+from paretope._data.samples import SAMPLE_WORDS
 from paretope._store.entries import load_annotations
 from paretope._store.origin import read_origin
 from paretope._store.readers import choose, reading

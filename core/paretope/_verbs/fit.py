@@ -1,33 +1,32 @@
 """Fitting archetypes to an AnnData."""
 
 import threading
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from paretope import defaults
-from paretope._data.annotations import sample_columns
 from paretope._data.cells import Cells
-from paretope._fitting import flags
 from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
-from paretope._fitting.solve import solve
-from paretope._store.embeddings import DEPTH
+from paretope._fitting.solve import refine, solve
 from paretope._store.entries import require_free
 from paretope._store.expression import read_expression
-from paretope._store.fits import Fit, read_fit, write_fit
+from paretope._store.fits import Fit, read_fit
+from paretope._store.lineage import Lineage
+from paretope._store.new_fits import NewFit
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
 from paretope._verbs.select import sweep
 from paretope._verbs.setup import Setup
+from paretope._verbs.subjects import fitted_subject
 from paretope.errors import unknown
-from paretope.plugins import Context, Coreset, Initializer, Model, Optimizer
+from paretope.plugins import Characterizer, Context, Coreset, Initializer, Model, Optimizer, create
 from paretope.plugins._context import Seed, seed_record
-from paretope.toolkit.matching import archetype_names
+from paretope.plugins._registry import blame, provenance
 from paretope.toolkit.pca import least_squares
-
-_MAX_FLAGGED = 200_000  # cells that are compared with donors and depth
 
 
 def fit(
@@ -48,26 +47,36 @@ def fit(
     key: str = "archetypes",
     cancel: threading.Event | None = None,
 ) -> Fit:
-    """Find the archetypes, store them under `key`, and return them.
+    """Find the archetypes and each cell's usages, and give a verdict on each archetype.
 
     Args:
         adata: Cells with an embedding, from `preprocess` or your own.
-        n_archetypes: K, up to 60. By default `select` chooses it.
-        use_rep: The embedding in `obsm`. By default the one that `preprocess` made last, or
+        n_archetypes: The number of archetypes, K, up to 60. By default `select` chooses it, and
+            chooses 1 if no archetypes are reliable.
+        use_rep: The embedding in `obsm`. By default it is the one that `preprocess` made last, or
             else your own `X_pca`. One that was made for other cells must be named here.
-        n_dims: How many of its leading dimensions to use. By default those above noise.
-        initializer: A plugin's name, or a configured instance.
-        optimizer: Likewise.
-        coreset: Likewise; fit a weighted sample in place of all cells.
+        n_dims: How many of its leading dimensions to use. By default its embedder decides.
+        initializer: The plugin that chooses the start, by name or as a configured instance.
+        optimizer: The plugin that finds the archetypes, by name or as a configured instance.
+        coreset: A plugin that chooses a weighted sample to fit in place of all cells.
         delta: Let archetypes reach beyond the cells, by this share of their distance from the mean.
-        n_restarts: Keep the best of this many starts. `active_set` needs only one.
+        n_restarts: Keep the best of this many starts. The default optimizer needs only one.
         robust: `huber` or `bisquare` lowers the weight of badly fitted cells.
-        layer: The raw counts, for an optimizer that reads counts.
-        sample_key: The `obs` column of donors, to flag an archetype that rests on one. By
-            default columns with names like donor, patient, sample or batch are checked.
+        layer: The layer of raw counts, for an optimizer that reads counts.
+        sample_key: The `obs` column of donors or samples. By default it is looked for.
         random_state: Seeds every random choice.
-        key: Where the results go.
+        key: The name that the results are stored under.
         cancel: Set it, from another thread, to stop.
+
+    Returns:
+        The fit. Its usages are written to `obsm[key]`, each cell's most used archetype to
+        `obs[key + "_dominant"]`, and the rest to `uns[key]`.
+
+    Example:
+        >>> import paretope as pt
+        >>> fit = pt.fit(pt.testing.planted())
+        >>> fit.usage.shape, list(fit.verdicts["verdict"])
+        ((600, 3), ['reliable', 'reliable', 'reliable'])
     """
     require_free(adata, key, "fit")
     if sample_key is not None and sample_key not in adata.obs:
@@ -80,28 +89,55 @@ def fit(
         context.note(selection.reason)
         n_archetypes = selection.recommended
     k, context = archetype_count(n_archetypes), Context.seeded(random_state, cancel)
-    setup = Setup.of(
-        adata, Space.choose(adata, use_rep, n_dims, k), recipe, layer, context, sample_key
-    )
+    space = Space.choose(adata, use_rep, n_dims, k)
+    setup = Setup.of(adata, space, recipe, layer, context, sample_key)
     model = solve(setup.cells, k, recipe, context, setup.counts, setup.annotations)
-    table = flags.flag_table(_flags(adata, setup, model, sample_key), archetype_names(k))
     record = {"random_state": seed_record(random_state), "layer": layer, **recipe.provenance()}
-    record["n_dims"] = n_dims and int(n_dims)
-    write_fit(
+    record |= {"n_dims": n_dims and int(n_dims), "sample_key": sample_key}
+    traits = _traits(adata, setup, model, recipe.delta)
+    # Every cell counts in full in what is reported, whatever its weight in the fit.
+    model = replace(model, cells=setup.cells.unweighted())
+    record["rss"], record["r2"] = model.rss, model.r2
+    model = _refined(adata, setup, model, record, context)
+    new = NewFit.of(
         adata,
         key,
         model,
         setup.space,
         setup.rows,
-        table,
-        _traits(adata, setup, model, recipe.delta),
+        traits,
         setup.layers,
+        record,
         setup.annotations.read,
-        **record,
     )
+    judge = create(Characterizer, defaults.VERDICTS)
+    subject = fitted_subject(Lineage(adata), new.fit, setup.rows, context, space)
+    with blame(judge):
+        verdicts = judge.characterize(subject, context)
+    context.check()
+    new.store(verdicts.table, verdicts.details["flags"])
     if selection is not None:
         write_selection(adata, key, selection)
     return read_fit(adata, key)
+
+
+def _refined(
+    adata: AnnData, setup: Setup, model: Model, record: dict[str, Any], context: Context
+) -> Model:
+    """Let the optimizer that the embedder named take the usages on from the polytope's."""
+    made, space = setup.space.made(adata), setup.space
+    if made is None or not space.embedding or (name := made.record.get("refiner")) is None:
+        return model
+    # Counts would part again the batches that an embedding has merged.
+    if model.own_usage is not None or space.rep != made.reps[0] or not made.has_matrix():
+        return model
+    plugin = create(Optimizer, name)
+    expression = read_expression(adata, replace(context, quiet=True), made).subset(setup.rows)
+    made.require_current()  # that pass may have seen an edit that a glance had missed
+    refined = refine(model, plugin, replace(expression, annotations=setup.annotations), context)
+    if refined is not model:
+        record["refiner"] = provenance(plugin)
+    return refined
 
 
 def _traits(adata: AnnData, setup: Setup, model: Model, delta: float) -> pd.DataFrame | None:
@@ -117,20 +153,3 @@ def _traits(adata: AnnData, setup: Setup, model: Model, delta: float) -> pd.Data
     return pd.DataFrame(
         rows.mean + (model.positions - setup.cells.mean) @ slopes, columns=table.genes
     )
-
-
-def _flags(adata: AnnData, setup: Setup, model: Model, sample_key: str | None) -> list[flags.Flag]:
-    space, obs = setup.space, adata.obs
-    found = [
-        *flags.dimension_flags(space.n_signal, len(space.dims), space.raised),
-        *flags.geometry_flags(model, setup.cells),
-    ]
-    spaced = np.arange(0, len(setup.rows), len(setup.rows) // _MAX_FLAGGED + 1)
-    usage, rows = Cells(model.usage).take(spaced), setup.rows[spaced]
-    likely = sample_columns(obs)
-    for name in likely if sample_key is None else [sample_key]:
-        found += flags.sample_flags(usage, obs[name].iloc[rows])
-    made = space.made(adata)
-    if made and made.locate_matrix() and (depth := made.part("obs", DEPTH)) is not None:
-        found += flags.depth_flags(usage, depth.to_numpy()[rows])
-    return found

@@ -56,6 +56,17 @@ def preprocess(
         random_state: Seeds every random choice.
         cancel: Set it, from another thread, to stop.
         **parameters: The embedder's parameters, such as `n_top_genes`, `n_dims` or `batch_key`.
+
+    Returns:
+        Nothing. The embedding is written to `obsm`, its record to `uns`, and the size factors and
+        the genes' statistics to columns of `obs` and `var` whose names begin with `paretope_`.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.simulate.counts(300, 200)
+        >>> pt.preprocess(adata, n_top_genes=100)
+        >>> adata.obsm["X_pca"].shape
+        (300, 50)
     """
     plugin = create(Embedder, embedder, **parameters)
     made_by = provenance(plugin)
@@ -78,6 +89,8 @@ def preprocess(
     record = {
         **made_by["parameters"],
         "embedder": made_by,
+        "criteria": plugin.criteria,
+        "relearns": type(plugin).relearn is not Embedder.relearn,
         "layer": layer,
         "key_added": key_added,
         "random_state": seed_record(random_state),
@@ -96,9 +109,13 @@ def _check(plugin: Embedder, result: Any, expression: Expression) -> None:
     require(plugin, valid, f"dims must be distinct numbers below {width}")
     valid = result.loadings is None or is_matrix(result.loadings, n_genes, width)
     require(plugin, valid, f"loadings must be a finite {n_genes} × {width} array")
-    mask = result.variable
-    valid = mask is None or (np.shape(mask) == (n_genes,) and np.asarray(mask).dtype == bool)
-    require(plugin, valid, f"variable must be a mask of {n_genes} genes")
+    for mask in (result.variable, result.eligible):
+        valid = mask is None or (np.shape(mask) == (n_genes,) and np.asarray(mask).dtype == bool)
+        require(plugin, valid, f"variable and eligible must each be a mask of {n_genes} genes")
+    valid = result.weights is None or (
+        is_matrix(result.weights, n_cells) and result.weights.min() > 0
+    )
+    require(plugin, valid, "it must give each cell a positive weight, or none")
     require(plugin, is_state(result.state), "state must hold numeric arrays")
     valid = result.dimensions is None or isinstance(result.dimensions, pd.DataFrame)
     require(plugin, valid, "dimensions must be a DataFrame")

@@ -89,7 +89,7 @@ def project(
     old = own_columns(read_entry(target, name))
     columns = new_columns(target, name, result.per_cell, np.arange(target.n_obs), old)
     fitted, made_by = isinstance(subject, Subject), provenance(plugin)
-    source = fit_id(subject.positions) if fitted else digest(subject.profiles.to_numpy())
+    source = fit_id(read_entry(reference, key)) if fitted else digest(subject.profiles.to_numpy())
     identity = digest(source, made_by["name"], made_by["parameters"])
     matrix, fingerprints = describe(
         target, expression_layer(made, layer), expression.values, identity

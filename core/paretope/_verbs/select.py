@@ -14,12 +14,15 @@ from paretope._data.cells import Cells
 from paretope._fitting.recipe import Recipe, archetype_count
 from paretope._fitting.robust import Robust
 from paretope._fitting.solve import count_distinct, solve
+from paretope._store.annotating import annotations_of
+from paretope._store.basis import basis_of
 from paretope._store.entries import require_free
 from paretope._store.space import Space
 from paretope._store.tables import Selection, write_selection
 from paretope._verbs.setup import Setup
-from paretope.errors import InputError
+from paretope.errors import InputError, unknown
 from paretope.plugins import (
+    Basis,
     Context,
     Coreset,
     Criterion,
@@ -29,6 +32,7 @@ from paretope.plugins import (
     Sweep,
     Verdict,
     create,
+    usual_criteria,
 )
 from paretope.plugins._context import Seed
 from paretope.plugins._registry import blame, provenance, require
@@ -51,18 +55,44 @@ def select(
     n_restarts: int = 1,
     robust: Robust | None = None,
     layer: str | None = None,
+    sample_key: str | None = None,
     random_state: Seed = 0,
     key: str = "archetypes",
     cancel: threading.Event | None = None,
 ) -> Selection:
-    """Fit each number of archetypes (by default 2 to 8), and recommend one.
+    """Compare numbers of archetypes, and recommend one.
 
-    Each of the `criteria` may prefer a K and rule others out. The recommendation is the first
-    criterion's preference, or the nearest K below it that none rules out. All K are fitted in the
-    same dimensions. By default the optimizer says which criteria suit it.
+    Each criterion may prefer a K and rule others out. The recommendation is the first criterion's
+    preference, or the nearest K below it that none rules out. The default criterion takes the
+    finest K that replicates in independent halves of the cells, and 1 if none does.
 
-    Given several optimizers, such as `scaanet` with each likelihood, the one with the lowest cost
-    at its recommended K is chosen; `.optimizer` returns it. The other arguments are `fit`'s.
+    Args:
+        adata: Cells with an embedding, from `preprocess` or your own.
+        n_archetypes: The numbers to compare. By default the criterion searches as far as the data
+            asks, or 2 to 8 are compared if no criterion can search.
+        criteria: The plugins that judge, by name or as configured instances.
+        use_rep: The embedding in `obsm`, as for `fit`.
+        n_dims: How many of its leading dimensions to use, as for `fit`.
+        initializer: The plugin that chooses the start of each fit.
+        optimizer: The plugin that finds the archetypes. Given several, the one with the lowest
+            cost at its recommended K is chosen, and the selection's `optimizer` returns it.
+        coreset: A plugin that chooses a weighted sample to fit in place of all cells.
+        delta: Let archetypes reach beyond the cells, by this share of their distance from the mean.
+        n_restarts: Keep the best of this many starts.
+        robust: `huber` or `bisquare` lowers the weight of badly fitted cells.
+        layer: The layer of raw counts, for an optimizer that reads counts.
+        sample_key: The `obs` column of donors or samples. By default it is looked for.
+        random_state: Seeds every random choice.
+        key: The name of the fit that the selection is stored beside.
+        cancel: Set it, from another thread, to stop.
+
+    Returns:
+        The evidence for each K, and the recommendation. It is written to `uns[key]["selection"]`.
+
+    Example:
+        >>> import paretope as pt
+        >>> pt.select(pt.testing.planted()).recommended
+        3
     """
     require_free(adata, key, "fit")
     optimizers: Any = (
@@ -72,6 +102,8 @@ def select(
         Recipe.of(initializer, each, coreset, delta, n_restarts, robust) for each in optimizers
     ]
     criteria = [criteria] if isinstance(criteria, str | Criterion) else criteria
+    if criteria is None and len(recipes) > 1:
+        criteria = [*recipes[0].optimizer.criteria, defaults.COMPARISON]
     ks = list(n_archetypes) if isinstance(n_archetypes, Iterable) else n_archetypes
     selection = _cheapest(
         [
@@ -84,6 +116,7 @@ def select(
                 recipe,
                 layer,
                 Context.seeded(random_state, cancel),
+                sample_key,
             )
             for recipe in recipes
         ]
@@ -104,18 +137,63 @@ def sweep(
     sample_key: str | None = None,
 ) -> Selection:
     """Do the work of `select` without storing it."""
-    asked = range(2, _DEFAULT_HIGHEST + 1) if n_archetypes is None else n_archetypes
-    ks = sorted({archetype_count(k) for k in (asked if isinstance(asked, Iterable) else [asked])})
-    criteria = recipe.optimizer.criteria if criteria is None else criteria
+    if sample_key is not None and sample_key not in adata.obs:
+        raise unknown("obs column", sample_key, adata.obs.columns)
+    if n_archetypes is not None and not isinstance(n_archetypes, Iterable):
+        n_archetypes = [n_archetypes]
+    asked = None if n_archetypes is None else sorted(set(map(archetype_count, n_archetypes)))
+    space = Space.choose(adata, use_rep, n_dims, _DEFAULT_HIGHEST)
+    if criteria is None:
+        made = space.made(adata) if space.embedding else None
+        criteria = usual_criteria(recipe.optimizer, made.record.get("criteria") if made else None)
     plugins = [create(Criterion, criterion) for criterion in criteria]
-    if not ks or not plugins:
+    if asked == [] or not plugins:
         raise InputError("select needs at least one number of archetypes and one criterion.")
-    setup = Setup.of(
-        adata, Space.choose(adata, use_rep, n_dims, ks[-1]), recipe, layer, context, sample_key
+    rows, cells = space.cells_to_fit(adata)
+    basis = basis_of(adata, space, rows, annotations_of(adata, context, rows, sample_key), context)
+    inputs = Sweep(cells, {}, lambda own, k, context: solve(own, k, recipe, context), basis, asked)
+    found = {
+        place: judge(plugin, inputs, context)
+        for place, plugin in enumerate(plugins)
+        if "search" in plugin.supports
+    }
+    ks = asked or sorted({int(k) for verdict in found.values() for k in verdict.table.index})
+    ks = ks or list(range(2, max(count_distinct(cells, _DEFAULT_HIGHEST), 2) + 1))
+    space, details = space.for_k(ks[-1]), {}
+    if len(found) < len(plugins):
+        inputs = _fitted(
+            Setup.of(adata, space, recipe, layer, context, sample_key), ks, recipe, basis, context
+        )
+        found |= {
+            n: judge(each, inputs, context) for n, each in enumerate(plugins) if n not in found
+        }
+        if len(ks) > 1:
+            details["splits"] = splits({k: model.positions for k, model in inputs.models.items()})
+    verdicts = [found[place] for place in range(len(plugins))]
+    table = pd.concat([verdict.table for verdict in verdicts], axis=1).reindex(ks)
+    table = table.loc[:, ~table.columns.duplicated()].rename_axis("n_archetypes").reset_index()
+    details |= {name: each for verdict in verdicts for name, each in verdict.details.items()}
+    record = {
+        **space.record,
+        "n_dims": n_dims and int(n_dims),
+        "n_cells": len(rows),
+        "checksum": space.checksum(adata),
+        "criteria": [provenance(plugin) for plugin in plugins],
+        **recipe.provenance(),
+    }
+    # A criterion that searches knows the dimensions above noise, and weighs them itself.
+    limits = [] if "search" in plugins[0].supports else [_within_signal(ks, space)]
+    recommended, reason = _recommend(ks, [*verdicts, *limits])
+    record["cost"] = next(
+        (float(v.costs[recommended]) for v in verdicts if recommended in v.costs), None
     )
-    if n_archetypes is None:
-        ks = ks[: max(count_distinct(setup.cells, ks[-1]) - 1, 1)]
+    if limits and space.n_signal == 0:
+        reason += " No dimension stands above noise, so no K may be meaningful."
+    return Selection(table, recommended, reason, details, record)
 
+
+def _fitted(setup: Setup, ks: list[int], recipe: Recipe, basis: Basis, context: Context) -> Sweep:
+    """Fit each K to all cells, in the same dimensions."""
     everyone, counts, annotations = setup.cells, setup.counts, setup.annotations
 
     def refit(cells: Cells, k: int, context: Context) -> Model:
@@ -125,29 +203,8 @@ def sweep(
             raise InputError("This criterion fits new embeddings, and this optimizer reads counts.")
         return solve(cells, k, recipe, context)
 
-    models = context.map(partial(refit, setup.cells), ks[::-1], "Fitting each K", local=True)
-    inputs = Sweep(setup.cells, dict(zip(ks, models[::-1], strict=True)), refit)
-    verdicts = [judge(plugin, inputs, context) for plugin in plugins]
-    table = pd.concat([verdict.table for verdict in verdicts], axis=1).reindex(ks)
-    table = table.loc[:, ~table.columns.duplicated()].rename_axis("n_archetypes").reset_index()
-    details = {name: each for verdict in verdicts for name, each in verdict.details.items()}
-    if len(ks) > 1:
-        details["splits"] = splits({k: model.positions for k, model in inputs.models.items()})
-    record = {
-        **setup.space.record,
-        "n_dims": n_dims and int(n_dims),
-        "n_cells": len(setup.rows),
-        "checksum": setup.space.checksum(adata),
-        "criteria": [provenance(plugin) for plugin in plugins],
-        **recipe.provenance(),
-    }
-    recommended, reason = _recommend(ks, [*verdicts, _within_signal(ks, setup.space)])
-    record["cost"] = next(
-        (float(v.costs[recommended]) for v in verdicts if recommended in v.costs), None
-    )
-    if setup.space.n_signal == 0:
-        reason += " No dimension stands above noise, so no K may be meaningful."
-    return Selection(table, recommended, reason, details, record)
+    models = context.map(partial(refit, everyone), ks[::-1], "Fitting each K", local=True)
+    return Sweep(everyone, dict(zip(ks, models[::-1], strict=True)), refit, basis, ks)
 
 
 def _cheapest(selections: list[Selection]) -> Selection:
@@ -187,11 +244,16 @@ def judge(plugin: Criterion, inputs: Sweep, context: Context) -> Verdict:
     with blame(plugin):
         verdict = plugin.evaluate(inputs, context)
     require(plugin, isinstance(verdict, Verdict), "it must return a Verdict")
-    table, ks = verdict.table, set(inputs.models)
+    table, searches = verdict.table, "search" in plugin.supports
+    ks = set(inputs.candidates or getattr(table, "index", ()))
     valid = isinstance(table, pd.DataFrame) and table.index.is_unique and set(table.index) == ks
     require(plugin, valid, "its table must have one row for each K, and K as its index")
     named = {verdict.preferred, *verdict.ruled_out} - {None}
-    require(plugin, named <= ks, "it may prefer or rule out only a K of the sweep")
+    require(
+        plugin,
+        named <= (ks | {1} if searches else ks),
+        "it may prefer or rule out only a K of the sweep",
+    )
     tables = all(isinstance(each, pd.DataFrame) for each in verdict.details.values())
     require(plugin, tables, "its details must be DataFrames")
     return verdict
@@ -199,7 +261,7 @@ def judge(plugin: Criterion, inputs: Sweep, context: Context) -> Verdict:
 
 def _within_signal(ks: list[int], space: Space) -> Verdict:
     """Rule out each K whose simplex needs dimensions that were added only to make room for it."""
-    if not space.raised or space.n_signal is None:
+    if space.n_signal is None or not space.spare:
         return Verdict(pd.DataFrame())
     too_many = tuple(k for k in ks[1:] if k - 1 > space.n_signal)
     reason = f"the dimensions above noise ({space.n_signal}) cannot hold so many archetypes"
@@ -210,6 +272,7 @@ def _recommend(ks: list[int], verdicts: list[Verdict]) -> tuple[int, str]:
     allowed = [k for k in ks if not any(k in verdict.ruled_out for verdict in verdicts)]
     leader = next((verdict for verdict in verdicts if verdict.preferred is not None), None)
     wanted = ks[-1] if leader is None or leader.preferred is None else int(leader.preferred)
+    allowed = [1] if wanted == 1 else allowed
     below = [k for k in allowed if k <= wanted]
     chosen = below[-1] if below else min(allowed, default=wanted)
     if leader is None:

@@ -39,6 +39,8 @@ class Setup:
     ) -> "Setup":
         """Read the embedding, and the counts too where the optimizer needs them."""
         rows, cells = space.cells_to_fit(adata)
+        if all("weights" in plugin.supports for plugin in recipe.plugins):
+            cells = space.weighted(adata, cells, rows)
         annotations = annotations_of(adata, context, rows, sample_key)
         if "counts" not in recipe.optimizer.supports:
             return cls(space, rows, cells, annotations)

@@ -14,6 +14,7 @@ from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._fitting.placing import own_placer
 from paretope._store.annotating import annotations_of
+from paretope._store.basis import basis_of
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import read_entry
 from paretope._store.expression import read_counts, read_expression, with_moments
@@ -26,6 +27,7 @@ from paretope._types import Array, read_only
 from paretope._verbs.choosing import CellChoice, chosen_rows
 from paretope.errors import InputError
 from paretope.plugins import (
+    Basis,
     Characterizer,
     Context,
     Encoder,
@@ -100,12 +102,17 @@ def _texts(value: Any) -> list[str]:
     return [each for each in values if isinstance(each, str)]
 
 
-def fitted_subject(lineage: Lineage, fit: Fit, rows: Array, context: Context) -> Subject:
+def fitted_subject(
+    lineage: Lineage, fit: Fit, rows: Array, context: Context, space: Space | None = None
+) -> Subject:
     """Return a fit with the cells in `rows`."""
     adata = lineage.adata
     if len(rows) < 2:
         raise InputError(f"At least 2 fitted cells are needed; got {len(rows)}.")
-    everyone, annotations = len(rows) == adata.n_obs, annotations_of(adata, context, rows)
+    everyone, annotations = (
+        len(rows) == adata.n_obs,
+        annotations_of(adata, context, rows, fit.record.get("sample_key")),
+    )
     return Subject(
         fit.names,
         fit.usage if everyone else Cells(fit.usage).subset(rows).load(),
@@ -113,7 +120,7 @@ def fitted_subject(lineage: Lineage, fit: Fit, rows: Array, context: Context) ->
         fit.positions,
         (fit.cells if everyone else fit.cells.subset(rows)).kept(),
         None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
-        _StoredFit(lineage, fit, rows, annotations, context),
+        _StoredFit(lineage, fit, rows, annotations, context, space),
     )
 
 
@@ -126,13 +133,30 @@ class _StoredFit:
     rows: Array
     annotations: Annotations
     context: Context
+    space: Space | None = None
+    loaded: Expression | None = None
 
     @cached_property
     def made(self) -> Embedded | None:
         return Space.recorded(self.lineage.adata, self.fit.record).made(self.lineage.adata)
 
     def expression(self) -> Expression:
-        return self._read(read_expression, None)
+        return self.loaded or self._read(read_expression, None)
+
+    def basis(self) -> Basis:
+        adata, record = self.lineage.adata, self.fit.record
+        space = self.space or Space.choose(adata, record["use_rep"], record.get("n_dims"), 2)
+        return basis_of(adata, space, self.rows, self.annotations, self.context)
+
+    def sample(self, subject: Subject) -> Subject:
+        rows, sample = subject.basis.sample_rows, subject.basis.sample
+        stored = replace(
+            self, rows=self.rows[rows], annotations=sample.annotations, loaded=sample.expression
+        )
+        usage, cells = Cells(subject.usage).take(rows), Cells(subject.cells.take(rows))
+        return replace(
+            subject, usage=usage, annotations=sample.annotations, cells=cells, _stored=stored
+        )
 
     def counts(self, layer: str | None) -> Expression:
         return self._read(read_counts, layer)
@@ -140,7 +164,7 @@ class _StoredFit:
     def network(self) -> Network | None:
         if (genes := read_entry(self.lineage.adata, self.fit.key).get("genes")) is None:
             return None
-        plugin = recreate(Optimizer, self.fit.record["optimizer"])
+        plugin = self._optimizer()
         if type(plugin).encode is Optimizer.encode:
             return None
         state, order = self.fit.state, self.fit.state["order"]
@@ -160,7 +184,7 @@ class _StoredFit:
         fit = self.fit
         if not fit.record.get("own_usage", fit.programs is not None):
             return partial(_nearest_mixture, fit.positions)
-        plugin = recreate(Optimizer, fit.record["optimizer"]) if fit.state else None
+        plugin = self._optimizer() if fit.state else None
         order = fit.state.get("order", np.arange(fit.n_archetypes))
         usage = Cells(fit.usage).subset(fit.rows).load()[:, np.argsort(order)]
         place = own_placer(plugin, fit.state, fit.cells.subset(fit.rows), usage, self.context)
@@ -171,6 +195,10 @@ class _StoredFit:
         found = reusable(self.lineage, self.fit.key, provenance(plugin)) if whole else None
         self.annotations.read.update(found.record["inputs"] if found else ())
         return found
+
+    def _optimizer(self) -> Optimizer:
+        """Return the plugin that gave the usages."""
+        return recreate(Optimizer, self.fit.record.get("refiner") or self.fit.record["optimizer"])
 
     def _read(self, reader: Callable[..., Expression], layer: str | None) -> Expression:
         adata, made = self.lineage.adata, self.made

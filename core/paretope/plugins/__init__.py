@@ -6,6 +6,7 @@ from paretope._data.annotations import Annotations
 from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._data.expression import Expression, ExpressionBlock
 from paretope.plugins._base import CONTRACT, Layer, ObsColumn, ObsmKey, ObspKey, Plugin
+from paretope.plugins._basis import Basis
 from paretope.plugins._console import CompileNotice, Console
 from paretope.plugins._context import Context
 from paretope.plugins._describing import (
@@ -31,6 +32,7 @@ from paretope.plugins._fitting import (
     Support,
     Sweep,
     Verdict,
+    usual_criteria,
 )
 from paretope.plugins._hooks import Hooks, Offer, Task, hookimpl, hooks
 from paretope.plugins._reading import LAZY_BYTES, Contents, Lazy, Reader, Region
@@ -53,6 +55,7 @@ __all__ = [
     "CONTRACT",
     "LAZY_BYTES",
     "Annotations",
+    "Basis",
     "Block",
     "Cells",
     "Characterizer",
@@ -107,6 +110,7 @@ __all__ = [
     "register",
     "shortest",
     "unregister",
+    "usual_criteria",
 ]
 
 hooks.register(Console(), "console")

@@ -11,6 +11,7 @@ from paretope._data.cells import Cells
 from paretope._data.expression import Expression, ExpressionBlock
 from paretope._types import Array
 from paretope.plugins._base import Plugin
+from paretope.plugins._basis import Basis
 from paretope.plugins._context import Context
 
 if TYPE_CHECKING:
@@ -72,6 +73,10 @@ class _Stored(Protocol):
 
     def counts(self, layer: str | None) -> Expression: ...
 
+    def basis(self) -> Basis: ...
+
+    def sample(self, subject: "Subject") -> "Subject": ...
+
     def network(self) -> Network | None: ...
 
     def encoder(self) -> Encoder | None: ...
@@ -101,6 +106,16 @@ class Subject(_Placed):
     def counts(self, layer: str | None = None) -> Expression:
         """Return the raw counts in a layer, or for None in `X`. Other values are refused."""
         return self._stored.counts(layer)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The cells in their whole embedding, which does not depend on the number of archetypes."""
+        return self._stored.basis()
+
+    @cached_property
+    def sample(self) -> "Subject":
+        """The same fit with only the cells of `basis.sample`."""
+        return self._stored.sample(self)
 
     @cached_property
     def network(self) -> Network | None:

@@ -32,6 +32,14 @@ class Embedding:
     """The coordinates with batches merged. They are stored too, and are the ones to be fitted."""
     dimensions: "pd.DataFrame | None" = None
     """The evidence for `dims`, with a row for each dimension."""
+    weights: Array | None = None
+    """How much each cell counts in a fit, such as less for a noisy one."""
+    extra_dims: int | None = None
+    """If set, K archetypes are fitted in the first K − 1 + `extra_dims` dimensions, not `dims`."""
+    eligible: Array | None = None
+    """A mask of the genes that may shape the archetypes, for later steps that read expression."""
+    refiner: str | None = None
+    """The name of an optimizer that corrects the usages of each fit from the expression."""
     methods: str = ""
     """Sentences for the report's methods. By default the plugin's summary is shown."""
 
@@ -42,6 +50,8 @@ class Embedder(Plugin):
     kind = "embedder"
     obsm_key: ClassVar[str | None] = None
     """Where the coordinates go unless the user says. By default, `X_` and the plugin's name."""
+    criteria: ClassVar[tuple[str, ...] | None] = None
+    """What `select` judges fits in this embedding by, in place of the default."""
 
     @abstractmethod
     def embed(self, expression: Expression, context: Context) -> Embedding:
@@ -50,3 +60,10 @@ class Embedder(Plugin):
     def place(self, state: Mapping[str, Array], block: ExpressionBlock) -> Array:
         """Return the coordinates of new cells. Only an embedder that returns `state` defines it."""
         raise NotImplementedError
+
+    def relearn(self, expression: Expression, rows: Array, n_dims: int) -> Array | None:
+        """Return all cells' coordinates on `n_dims` axes that only the cells in `rows` decided.
+
+        It is optional. With it, halves of the data are compared without sharing their noise.
+        """
+        return None

@@ -1,7 +1,7 @@
 """The contracts that make and judge a fit: initializer, coreset, optimizer and criterion."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -14,6 +14,7 @@ from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._types import Array
 from paretope.plugins._base import Plugin
+from paretope.plugins._basis import Basis
 from paretope.plugins._context import Context
 from paretope.toolkit.sampling import Sample
 from paretope.toolkit.usage import usage_solver
@@ -57,6 +58,8 @@ class Problem:
     """The same cells' raw counts, for an optimizer that supports `counts`."""
     annotations: Annotations = field(default_factory=Annotations)
     """The same cells' samples, positions, graphs and other columns."""
+    initial: Array | None = None
+    """The K × D archetypes to go on from, for an optimizer that an embedder named as `refiner`."""
 
     @property
     def n_archetypes(self) -> int:
@@ -140,6 +143,10 @@ class Sweep:
     models: Mapping[int, Model]
     refit: Callable[[Cells, int, Context], Model]
     """Fits these cells with other weights, or other cells, with the sweep's plugins and effort."""
+    basis: Basis
+    """The cells in their whole embedding."""
+    candidates: Sequence[int] | None
+    """The K that were asked for. A criterion that supports `search` chooses its own for None."""
 
 
 @dataclass(frozen=True)
@@ -206,10 +213,33 @@ class Optimizer(Plugin):
 
 
 class Criterion(Plugin):
-    """Judges each number of archetypes."""
+    """Judges each number of archetypes.
+
+    One that supports `search` gets no `models`. It fits the `basis` itself, returns a row for each
+    K that it tried, and may prefer 1.
+    """
 
     kind = "criterion"
 
     @abstractmethod
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
         """Return statistics for each K, and the K it prefers or those it rules out."""
+
+
+def usual_criteria(optimizer: Optimizer, of_embedder: Sequence[str] | None) -> Sequence[str]:
+    """Say which criteria `select` uses when the user names none.
+
+    Args:
+        optimizer: The optimizer, whose own criteria come first if it has any.
+        of_embedder: The embedder's `criteria`, which come next.
+
+    Returns:
+        The criteria's names.
+
+    Example:
+        >>> from paretope.plugins import Optimizer, create, usual_criteria
+        >>> usual_criteria(create(Optimizer, "pcha"), ["bootstrap"])
+        ['bootstrap']
+    """
+    own = optimizer.criteria != defaults.CRITERIA
+    return optimizer.criteria if own or not of_embedder else of_embedder

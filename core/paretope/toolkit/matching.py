@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from paretope._data.cells import Cells
 from paretope._types import Array
 from paretope.toolkit.usage import solve_usage
 
@@ -26,6 +27,13 @@ def archetype_names(k: int) -> tuple[str, ...]:
         ('A1', 'A2', 'A3')
     """
     return tuple(f"A{number}" for number in range(1, k + 1))
+
+
+def canonical_order(positions: Array, cells: Cells) -> Array:
+    """Return the order of archetypes by their coordinates, so that equal fits get equal names."""
+    radius = np.sqrt(cells.total / cells.total_weight) or 1.0
+    # Rounding keeps a constant column or a tie from deciding.
+    return np.lexsort(np.round((positions - cells.mean) / radius, 6).T[::-1])
 
 
 def pair_up(costs: Array) -> Array:

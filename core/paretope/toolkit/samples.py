@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from paretope._data.annotations import sample_columns
+from paretope._data.samples import sample_columns
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, ObsColumn, Subject

@@ -22,6 +22,25 @@ class Sample(NamedTuple):
     """Each sampled cell stands for this much of the weight of all cells."""
 
 
+def bounded_rows(n_cells: int, limit: int = 20_000) -> Array:
+    """Choose a random sample of bounded size, which is the same on each call.
+
+    Args:
+        n_cells: The number of cells.
+        limit: The most cells to choose.
+
+    Returns:
+        Ascending row numbers.
+
+    Example:
+        >>> len(bounded_rows(1000, limit=30))
+        30
+    """
+    if n_cells <= limit:
+        return np.arange(n_cells)
+    return np.sort(np.random.default_rng(0).choice(n_cells, limit, replace=False))
+
+
 def draw(cumulative: Array, quantiles: Array) -> Array:
     """Return the row at each quantile in [0, 1) of a running sum of masses."""
     rows = np.searchsorted(cumulative, quantiles * cumulative[-1], side="right")

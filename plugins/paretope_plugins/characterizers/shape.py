@@ -7,6 +7,7 @@ well. The thresholds were set on simulations; `docs/methods.md` has the rule and
 import warnings
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from paretope.errors import InputError
-from paretope.plugins import Cells, Characterizer, Context, Findings, Subject
+from paretope.plugins import Cells, Characterizer, Context, Criterion, Findings, Subject, create
 from paretope.toolkit import Array
 
 _MIN_CELLS, _MAX_CELLS = 50, 5000
@@ -43,13 +44,17 @@ class Shape(Characterizer):
     def characterize(self, subject: Subject, context: Context) -> Findings:
         """Return one row for each piece of evidence; `shape` holds the verdict."""
         context.check()
-        cells, k = subject.cells, len(subject.names)
-        if len(cells) < _MIN_CELLS or cells.total == 0:
+        basis = subject.basis
+        if len(basis.cells) < _MIN_CELLS or basis.sample.cells.total == 0:
             raise InputError(
-                f"shape needs at least {_MIN_CELLS} cells that differ; got {len(cells)}."
+                f"shape needs at least {_MIN_CELLS} cells that differ; got {len(basis.cells)}."
             )
-        rows = context.rng.permutation(len(cells))[:_MAX_CELLS]
-        sample = Cells(cells.take(np.sort(rows)))
+        # The cloud is judged by the corners that replicate, and not by those that were asked for.
+        judge: Any = create(Criterion, "paretope:replication")
+        positions = judge.finest(basis, context)
+        k = 1 if positions is None else len(positions)
+        rows = np.sort(context.rng.permutation(len(basis.sample.cells))[:_MAX_CELLS])
+        sample = Cells(basis.sample.cells.take(rows)[:, basis.dims(3 if k == 1 else k)])
         points = (sample.load() - sample.mean) @ sample.principal_axes[1][:, : max(k - 1, 2)]
         side_links, bend = _chain(points, context.rng)
         low, first, third, high = np.quantile(points[:, 0], [0.05, 0.25, 0.75, 0.95])
@@ -57,7 +62,7 @@ class Shape(Characterizer):
             "valley": _valley(points, context.rng),
             "side_links": side_links,
             "bend": bend,
-            "corners": _corners(sample.load(), subject.positions),
+            "corners": 0.0 if k < 3 else _corners(sample.load(), positions),
             "tails": (high - low) / max(third - first, 1e-9 * np.ptp(points[:, 0])),
         }
         error = 1 / np.sqrt(len(points))
@@ -129,8 +134,6 @@ def _chain(points: Array, rng: np.random.Generator) -> tuple[float, float]:
 
 def _corners(points: Array, positions: Array) -> float:
     """Return the mean quantile skew of the barycentric coordinates, which are not clipped."""
-    if len(positions) < 3:
-        return 0.0
     centre = positions.mean(axis=0)
     coordinates = (points - centre) @ np.linalg.pinv(positions - centre, rtol=1e-6)
     low, median, high = np.quantile(coordinates, [0.05, 0.5, 0.95], axis=0)

@@ -45,7 +45,7 @@ class Bootstrap(Criterion):
             copies = np.bincount(
                 context.rng.integers(len(cells), size=len(cells)), minlength=len(cells)
             )
-            positions = sweep.refit(cells.reweighted(copies), k, context).positions
+            positions = sweep.refit(cells.reweighted(copies * cells.weights), k, context).positions
             return positions[pair_up(cdist(sweep.models[k].positions, positions))]
 
         found = context.map(

@@ -30,7 +30,6 @@ class ScAAnet(Optimizer):
     supports = ("counts",)
     requires: ClassVar = dict.fromkeys(["jax", "optax"], install_command("deep"))
     doi = "10.1371/journal.pcbi.1010025"
-    criteria = ("reconstruction_loss",)
 
     preset: Annotated[
         Literal["fast", "paper"],

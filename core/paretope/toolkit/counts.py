@@ -1,0 +1,117 @@
+"""The counts of the genes that tell cells' states, also where they have been normalised."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from paretope._data.expression import Expression
+from paretope._types import Array
+
+__all__ = ["Counts", "eligible_genes", "mitochondrial_genes", "pure_profiles", "scaled_rows"]
+
+_MITOCHONDRIAL = re.compile(
+    r"(?i:(^|_)mt[-:._])"
+    r"|^ENSG00000(198(888|763|804|712|899|938|840|886|786|695|727)|228253|212907|211459|210082)"
+    r"|^ENSMUSG000000(643(3[6-9]|[4-6]\d|7[0-2])|65947)"
+)
+_WITHOUT_PREFIX = re.compile(r"^(ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB)$")  # NCBI's names for them
+_CONTROL = re.compile(
+    r"^(ERCC[-_.]?\d{5}|SIRV\d|blank[-_]?\d|Neg(Control|Prb|ative\d)|SystemControl|FalseCode"
+    r"|(Unassigned|Deprecated)Codeword|antisense_|Intergenic_Region)",
+    re.IGNORECASE,
+)
+
+
+def mitochondrial_genes(expression: Expression) -> Array:
+    """Find the genes of the mitochondrial genome by their symbols or Ensembl ids.
+
+    Args:
+        expression: Any cells.
+
+    Returns:
+        A mask of the genes.
+
+    Example:
+        >>> import paretope as pt
+        >>> adata = pt.simulate.counts(100, 20)
+        >>> adata.var_names = ["MT-CO1", *adata.var_names[1:]]
+        >>> pt.preprocess(adata)
+        >>> bool(adata.var["paretope_variable"]["MT-CO1"])
+        False
+    """
+    bare = expression.matching(_WITHOUT_PREFIX)  # one alone may be a protein, such as COX2
+    return expression.matching(_MITOCHONDRIAL) | (bare & (bare.sum() > 3))
+
+
+def eligible_genes(expression: Expression) -> Array:
+    """Find the genes that may shape the archetypes.
+
+    Args:
+        expression: Any cells.
+
+    Returns:
+        The embedder's mask if it gave one. Otherwise a mask of all but mitochondrial genes,
+        spike-ins and control probes, or of all genes if hardly any others are there.
+    """
+    if expression.eligible is not None:
+        return expression.eligible
+    kept = ~(mitochondrial_genes(expression) | expression.matching(_CONTROL))
+    return kept if kept.sum() > 1 and expression.values != "traits" else np.ones(len(kept), bool)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Some genes' counts, normalised by the totals of those genes alone.
+
+    Otherwise a cell with half its counts in mitochondria would have half as much of every other
+    gene, and its damage would be back in the embedding.
+    """
+
+    expression: Expression
+    """These genes, with `linear` values that sum to `scale` and a `depth` in counts."""
+    scale: float
+    """The median depth."""
+
+    @classmethod
+    def of(cls, expression: Expression, genes: Array) -> "Counts | None":
+        """Return the counts of a mask of genes, or None if the values no longer show any."""
+        if expression.values not in ("counts", "log"):
+            return None
+        if genes.all() and expression.whole and expression.values == "counts":
+            filled = expression.size_factors > 0
+            scale = np.median(expression.depth[filled] / expression.size_factors[filled])
+            if np.allclose(expression.depth, scale * expression.size_factors):
+                return cls(expression, float(scale))
+        units = expression.count_units
+        if units is None and expression.values == "log":
+            return None
+        expression = expression.of_genes(np.flatnonzero(genes))
+        sums = expression.stack(lambda block: block.linear.sum(axis=1))
+        depth = sums * expression.size_factors if units is None else np.rint(sums / units)
+        scale = float(np.median(depth[depth > 0])) if depth.any() else 1.0
+        factors = np.where(sums > 0, expression.size_factors * sums / scale, 1)
+        return cls(replace(expression, size_factors=factors, depth=depth), scale)
+
+    def load(self, rows: Array | None = None) -> sparse.csr_array:
+        """Return the counts of all cells, or of the ascending `rows`, in memory."""
+        cells = self.expression if rows is None else self.expression.subset(rows)
+        raw, scale = cells.whole and cells.values == "counts", self.scale
+        return cells.stack(
+            lambda block, depth: block.raw if raw else scaled_rows(block.linear, depth / scale),
+            cells.depth,
+        )
+
+
+def scaled_rows(block: sparse.csr_array, factors: Array) -> sparse.csr_array:
+    """Return a sparse matrix with each row multiplied by its factor."""
+    data = block.data * np.repeat(factors, np.diff(block.indptr))
+    return sparse.csr_array((data, block.indices, block.indptr), block.shape)
+
+
+def pure_profiles(counts: sparse.csr_array, usage: Array) -> Array:
+    """Return genes × K shares of the counts in the cells that are nearly one archetype."""
+    sums = counts.T @ usage**4
+    sums += 1e-6 * sums.mean(axis=1, keepdims=True) + 1e-12
+    return sums / sums.sum(axis=0)
