@@ -129,10 +129,10 @@ class Expression:
 
     def matching(self, pattern: re.Pattern[str]) -> Array:
         """Return a mask of the genes in whose name or symbol a regular expression is found."""
-        found = (
-            [pattern.search(str(name)) is not None for name in each] for each in self.spellings
-        )
-        return np.any(list(found), axis=0)
+        found = np.zeros(len(self.genes), bool)
+        for names in self.spellings:
+            found |= np.fromiter(map(bool, map(pattern.search, map(str, names.tolist()))), bool)
+        return found
 
     def subset(self, rows: Array) -> "Expression":
         """Return the given cells, which must ascend."""

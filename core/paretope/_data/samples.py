@@ -48,8 +48,10 @@ def lookalike_columns(obs: pd.DataFrame, names: Sequence[Any]) -> list[Any]:
     """
     found = []
     for name in names:
+        if obs[name].dtype.kind != "O" or _STATE.search(str(name)):  # numbers are too often places
+            continue
         codes, labels = _labels(_spaced(obs[name]))
-        if not len(labels) or _STATE.search(str(name)):
+        if not len(labels):
             continue
         stems = {match and match[1] for match in map(_NUMBERED.fullmatch, map(str, labels))}
         in_runs = np.count_nonzero(np.diff(codes)) < len(labels)

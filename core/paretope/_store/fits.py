@@ -41,7 +41,7 @@ class Fit(Placement):
     cells: Cells
     """The cells in the dimensions that were fitted, to be read block by block."""
     rss: float
-    """The cells' sum of squared distances from the polytope, or from an optimizer's own mixtures."""
+    """The sum of squared distances from the polytope, or from an optimizer's own mixtures."""
     r2: float
     """The share of the variance in those dimensions that the archetypes explain."""
     traits: pd.DataFrame | None

@@ -81,9 +81,9 @@ class Counts:
             return None
         if genes.all() and expression.whole and expression.values == "counts":
             filled = expression.size_factors > 0
-            scale = np.median(expression.depth[filled] / expression.size_factors[filled])
+            scale = float(np.median(expression.depth[filled] / expression.size_factors[filled]))
             if np.allclose(expression.depth, scale * expression.size_factors):
-                return cls(expression, float(scale))
+                return cls(expression, scale)
         units = expression.count_units
         if units is None and expression.values == "log":
             return None

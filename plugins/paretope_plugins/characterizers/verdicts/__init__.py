@@ -31,7 +31,6 @@ _FOLLOWS = {
     "stress": "dissociation stress",
     "doublets": "the depth of doublets",
 }
-_DAMAGE = {"mitochondrial", "stress", "doublets"}  # markers of its own do not excuse these
 _MIN_OWN_MARKERS = 5
 _MIN_CELLS = 50  # for markers, and for what an archetype follows
 _CARRIES = 3  # cells that an archetype dominates in a sample
@@ -51,7 +50,7 @@ class Verdicts(Characterizer):
         judge: Any = create(Criterion, "paretope:replication")
         table = judge.evidence(subject.basis, subject.positions, quiet)
         flags = list(geometry.dimension_flags(subject.basis.n_signal, k))
-        table = table.assign(n_markers=np.nan, n_own_markers=np.nan, markers="")
+        table = table.assign(n_markers=np.nan, markers="", excused=False)
         if k > 1:
             flags += geometry.geometry_flags(subject)
             for name in sample.annotations.sample_keys:
@@ -72,7 +71,7 @@ class Verdicts(Characterizer):
         named = [(None if own is None else subject.names[own], *rest) for own, *rest in flags]
         head = {"archetype": subject.names, "feature": "replication", "score": table["replication"]}
         first = ["verdict", "evidence"]
-        table = table[[*first, *table.columns.difference([*first, "n_own_markers"], sort=False)]]
+        table = table[[*first, *table.columns.difference([*first, "excused"], sort=False)]]
         return Findings(
             pd.concat([pd.DataFrame(head), table], axis=1),
             {"flags": pd.DataFrame(named, columns=["archetype", "flag", "message"], dtype=object)},
@@ -82,7 +81,10 @@ class Verdicts(Characterizer):
 def _from_genes(
     sample: Subject, nearest: list[Array], table: pd.DataFrame, context: Context
 ) -> list[Flag]:
-    """Add the markers to `table`, and return the flags of what each archetype follows."""
+    """Add the markers to `table`, and return the flags of what each archetype follows.
+
+    An archetype is `excused` for what it follows if it has strong markers of other kinds.
+    """
     expression, markers = sample.expression, [np.empty(0, int)] * len(nearest)
     if expression.values == "traits":
         return []
@@ -97,15 +99,17 @@ def _from_genes(
         strong = top["feature"][~(top["log2_fold_change"] < 1)]
         own = expression.genes.isin(strong) & ~masks.any(axis=1)
         table["n_markers"] = list(map(len, markers))
-        table["n_own_markers"] = [np.count_nonzero(own[genes]) for genes in markers]
+        table["excused"] = [own[genes].sum() >= _MIN_OWN_MARKERS for genes in markers]
         table["markers"] = [", ".join(expression.spellings[-1][genes[:3]]) for genes in markers]
     if expression.values == "scaled":
         return []
-    distinct = table["distinct"].to_numpy()
-    return [
-        *technical.depth_flags(expression.depth, sample.usage, nearest, distinct),
-        *technical.signature_flags(expression, masks, nearest, markers),
-    ]
+    flags = list(
+        technical.depth_flags(expression.depth, sample.usage, nearest, table["distinct"].to_numpy())
+    )
+    for flag, grave in technical.signature_flags(expression, masks, nearest, markers):
+        flags.append(flag)
+        table.loc[flag[0], "excused"] &= not grave
+    return flags
 
 
 def _from_figures(table: pd.DataFrame) -> list[Flag]:
@@ -138,10 +142,8 @@ def _with_carriers(subject: Subject, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _verdict(row: dict[str, Any], kinds: list[str]) -> str:
-    follows = _FOLLOWS.keys() & kinds
-    if follows & _DAMAGE or (
-        follows - {"cell_cycle"} and not row["n_own_markers"] >= _MIN_OWN_MARKERS
-    ):
+    follows = (_FOLLOWS.keys() & kinds) - {"cell_cycle"}
+    if "doublets" in follows or (follows and not row["excused"]):
         return "possibly technical"
     return "doubtful" if _DOUBTS.keys() & kinds else "reliable"
 

@@ -35,10 +35,11 @@ class Signature(NamedTuple):
     words: str
     min_fold: float
     min_share: float
+    grave_fold: float = np.inf  # from here on, markers of its own do not excuse an archetype
 
 
 _SIGNATURES = {
-    None: Signature("mitochondrial", "mitochondrial genes, as dying cells are", 1.5, 0.05),
+    None: Signature("mitochondrial", "mitochondrial genes, as dying cells are", 1.5, 0.05, 2),
     _RIBOSOMAL: Signature("ribosomal", "ribosomal genes", 1.5, 0.1),
     _CYCLE: Signature("cell_cycle", "genes of the cell cycle", 4, 0),
     _STRESS: Signature("stress", "genes of dissociation stress", 2.5, 0),
@@ -59,8 +60,8 @@ def signature_genes(expression: Expression) -> Array:
 
 def signature_flags(
     expression: Expression, masks: Array, nearest: list[Array], markers: list[Array]
-) -> Iterator[Flag]:
-    """Flag archetypes whose cells are rich in a signature, or whose top markers come from one."""
+) -> Iterator[tuple[Flag, bool]]:
+    """Flag archetypes that are rich in a signature, and say whether it may be all that they are."""
     with_total = np.column_stack([masks, np.ones(len(masks))])
     sums = expression.stack(lambda block: block.linear @ with_total)
     shares = sums[:, :-1] / sums[:, -1:].clip(min=1e-300)
@@ -73,16 +74,17 @@ def signature_flags(
             n_markers = np.count_nonzero(mask[markers[k][:_N_TOP]])
             if high or (own > rest and n_markers >= _N_TOP / 4):
                 message = (
-                    f"is rich in {signature.words}: they make up {own:.1%} of the counts of its "
-                    f"nearest cells, against {rest:.1%} in the others."
+                    f"is rich in {signature.words}: they make up {_percent(own)} of the counts of its "
+                    f"nearest cells, against {_percent(rest)} in the others."
                 )
-                yield k, signature.flag, message
+                grave = n_markers >= 0.4 * _N_TOP or own >= signature.grave_fold * max(rest, 1e-9)
+                yield (k, signature.flag, message), grave
 
 
 def depth_flags(
     depth: Array, usage: Array, nearest: list[Array], distinct: Array
 ) -> Iterator[Flag]:
-    """Flag archetypes of shallow or deep cells. Deep ones that mix other archetypes are doublets."""
+    """Flag archetypes of shallow or deep cells. A deep mixture of others may be doublets."""
     ranks = pd.DataFrame(np.column_stack([depth, usage])).rank().to_numpy()
     with np.errstate(invalid="ignore", divide="ignore"):
         correlations = np.corrcoef(ranks.T)[0, 1:]
@@ -99,3 +101,7 @@ def depth_flags(
 def _separation(ranks: Array, rows: Array) -> float:
     """Return the chance that one of the cells in `rows` ranks above another cell."""
     return float((ranks[rows].mean() - (len(rows) + 1) / 2) / (len(ranks) - len(rows)))
+
+
+def _percent(share: float) -> str:
+    return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"

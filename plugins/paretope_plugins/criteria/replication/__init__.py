@@ -105,7 +105,7 @@ class Replication(Criterion):
         highest = max(min(corners, n_distinct // _CELLS_AN_ARCHETYPE, _MAX_K), 2)
         variances = cells.covariance.diagonal()
         gaps = variances[:-1] > np.maximum(_GAP * variances[1:], variances.mean())
-        levels, bars, finest = {}, [], 1
+        levels, bars, finest = dict[int, Level](), list[float](), 1
         with context.progress("Replicating") as advance:
             for k in candidates or range(2, highest + 1):
                 worth_trying = k - finest <= _PATIENCE or k - 2 in np.flatnonzero(gaps)
@@ -125,13 +125,13 @@ class Replication(Criterion):
     def _reason(self, best: int, holding: list[int], table: pd.DataFrame, basis: Basis) -> str:
         if best > 1:
             reason = (
-                f"all {best} archetypes are found again in independent halves of the data "
+                f"{'both' if best == 2 else f'all {best}'} archetypes are found again in independent halves of the data "
                 f"(r ≥ {np.floor(100 * table['replication'][best]) / 100:.2f})"
             )
             if coarser := [k for k in holding if k < best]:
-                reason += f", as are the coarser {_listed(coarser)}"
+                reason += f", as are those at the coarser K = {_listed(coarser)}"
             if finer := [k for k in holding if k > best]:
-                return f"{reason}; the finer {_listed(finer)} only add states of single samples"
+                return f"{reason}; the finer K = {_listed(finer)} would only add states of single samples"
             return f"{reason}, and no finer level that was tried holds"
         if basis.n_signal == 0:
             return "there are no reliable archetypes, since no dimension stands above noise"

@@ -90,7 +90,8 @@ class Halves:
         """Return all cells in each half's own embedding, or in the common one if it has none."""
         memory = self.sample.memory
         if memory.get(Halves, (0,))[0] <= dims[-1]:
-            width, found = min(max(2 * dims[-1], _MIN_WIDTH), self._points.shape[1]), [None] * 6
+            width = min(max(2 * dims[-1], _MIN_WIDTH), self._points.shape[1])
+            found: list[Array | None] = [None] * len(self._rows)
             if (expression := self._expression) is not None:
                 with single_threaded_blas():
                     relearn = self.sample.relearn
@@ -121,7 +122,7 @@ class Halves:
     @cached_property
     def _normalised(self) -> Counts | None:
         expression = self.sample.expression
-        return expression and Counts.of(expression, eligible_genes(expression))
+        return None if expression is None else Counts.of(expression, eligible_genes(expression))
 
     @property
     def _expression(self) -> Expression | None:
@@ -147,7 +148,7 @@ class Halves:
             left, right = parallel_map(lambda each: pure_profiles(each[0], usage[each[1]]).T, sides)
             deviation = np.sqrt((left + right).max(axis=0) / 2 + 1e-5)
             left, right = left / deviation, right / deviation
-        points, ratios = np.linalg.qr((left + right).T, mode="r").T, []
+        points, ratios = np.transpose(np.linalg.qr((left + right).T, mode="r")), []
         for own, others in enumerate(~np.eye(len(points), dtype=bool)):
             mixture = solve_usage(points[[own]], points[others]).usage[0]
             to_hull = (left[own] - mixture @ left[others]) @ (right[own] - mixture @ right[others])

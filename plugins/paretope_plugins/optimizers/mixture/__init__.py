@@ -61,7 +61,7 @@ class Mixture(Optimizer):
         state = {**programs._asdict(), "positions": positions}
         return replace(
             solution,
-            usage=expression.stack(usage, *[units] * (units is not None)),
+            usage=expression.stack(usage, *([] if units is None else [units])),
             programs=self.decode(state, np.eye(len(positions))),
             state=state,
         )
