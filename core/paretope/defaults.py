@@ -19,7 +19,7 @@ COMPARISON = "paretope:reconstruction_loss"
 ELLIPSOIDS = "paretope:bootstrap"
 """The criterion that tells how far the archetypes move when cells are resampled."""
 
-MARKERS = "paretope:quantile"
+MARKERS = "paretope:markers"
 """Tests which genes mark each archetype."""
 SHAPE = "paretope:shape"
 """Tells whether the cells really fill a polytope."""
@@ -53,5 +53,5 @@ def after_fit(n_cells: int, n_genes: int) -> list[str]:
         True
     """
     testable = n_cells >= _MIN_CELLS_FOR_TESTS
-    suits = {CHARACTERIZER: n_genes > 0, SHAPE: testable, MARKERS: testable and n_genes > 1}
+    suits = {MARKERS: testable and n_genes > 1, CHARACTERIZER: n_genes > 0, SHAPE: testable}
     return [name for name, suited in suits.items() if suited]

@@ -1,6 +1,6 @@
 """What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -168,10 +168,15 @@ class _StoredFit:
         if type(plugin).encode is Optimizer.encode:
             return None
         state, order = self.fit.state, self.fit.state["order"]
+
+        def encoder(state: Mapping[str, Array]) -> Callable[[Any], Array]:
+            return lambda counts: plugin.encode(state, counts)[:, order]
+
         return Network(
             pd.Index(genes, dtype=object),
-            lambda counts: plugin.encode(state, counts)[:, order],
+            encoder(state),
             lambda usage: plugin.decode(state, usage[:, np.argsort(order)]),
+            lambda measured: encoder(own) if (own := plugin.restrict(state, measured)) else None,
         )
 
     def encoder(self) -> Encoder | None:

@@ -28,6 +28,8 @@ class Network(NamedTuple):
     """This turns cells × genes counts into cells × K usages."""
     decode: Callable[[Array], Array]
     """This turns cells × K usages into each gene's expected share of each cell."""
+    restricted: Callable[[Array], Callable[["sparse.csr_array"], Array] | None]
+    """Given a mask of the genes that were measured, this returns an `encode` for them, or None."""
 
 
 class Encoder(NamedTuple):

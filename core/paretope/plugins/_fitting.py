@@ -207,6 +207,10 @@ class Optimizer(Plugin):
         """Return the usages of new cells from their counts. It needs `state` and `programs`."""
         raise NotImplementedError
 
+    def restrict(self, state: Mapping[str, Array], measured: Array) -> Mapping[str, Array] | None:
+        """Return a state for `encode` that reads only a mask of the genes, if the model allows."""
+        return None
+
     def decode(self, state: Mapping[str, Array], usage: Array) -> Array:
         """Return cells × genes expected shares. It is defined together with `encode`."""
         raise NotImplementedError

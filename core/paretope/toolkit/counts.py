@@ -1,7 +1,9 @@
 """The counts of the genes that tell cells' states, also where they have been normalised."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +11,14 @@ from scipy import sparse
 from paretope._data.expression import Expression
 from paretope._types import Array
 
-__all__ = ["Counts", "eligible_genes", "mitochondrial_genes", "pure_profiles", "scaled_rows"]
+__all__ = [
+    "Counts",
+    "eligible_genes",
+    "mitochondrial_genes",
+    "pure_profiles",
+    "scaled_rows",
+    "stack_counts",
+]
 
 _MITOCHONDRIAL = re.compile(
     r"(?i:(^|_)mt[-:._])"
@@ -97,21 +106,68 @@ class Counts:
     def load(self, rows: Array | None = None) -> sparse.csr_array:
         """Return the counts of all cells, or of the ascending `rows`, in memory."""
         cells = self.expression if rows is None else self.expression.subset(rows)
-        raw, scale = cells.whole and cells.values == "counts", self.scale
-        return cells.stack(
-            lambda block, depth: block.raw if raw else scaled_rows(block.linear, depth / scale),
-            cells.depth,
+        return stack_counts(cells, lambda counts: counts)
+
+
+def stack_counts(expression: Expression, function: Callable[[sparse.csr_array], Any]) -> Any:
+    """Run a function on each block's counts, which are recovered if they have been normalised.
+
+    Args:
+        expression: Any cells.
+        function: Takes a block of counts, and returns a row for each cell.
+
+    Returns:
+        The rows of all blocks, or None if the values no longer show any counts.
+
+    Example:
+        >>> import paretope as pt
+        >>> expression = pt.testing.planted_subject().expression
+        >>> stack_counts(expression, lambda counts: counts.sum(axis=1)).shape
+        (600,)
+    """
+    if expression.values not in ("counts", "log"):
+        return None
+    if (expression.whole and expression.values == "counts") or expression.count_units is None:
+        return (
+            expression.stack(lambda b: function(b.raw)) if expression.values == "counts" else None
         )
+    return expression.stack(
+        lambda block, units: function(scaled_rows(block.linear, 1 / units)), expression.count_units
+    )
 
 
 def scaled_rows(block: sparse.csr_array, factors: Array) -> sparse.csr_array:
-    """Return a sparse matrix with each row multiplied by its factor."""
+    """Multiply each row of a sparse matrix by its own factor.
+
+    Args:
+        block: A cells × genes matrix.
+        factors: One number for each cell.
+
+    Returns:
+        The scaled matrix.
+
+    Example:
+        >>> scaled_rows(sparse.csr_array([[1.0, 2.0]]), np.array([3.0])).toarray().tolist()
+        [[3.0, 6.0]]
+    """
     data = block.data * np.repeat(factors, np.diff(block.indptr))
     return sparse.csr_array((data, block.indices, block.indptr), block.shape)
 
 
 def pure_profiles(counts: sparse.csr_array, usage: Array) -> Array:
-    """Return genes × K shares of the counts in the cells that are nearly one archetype."""
+    """Pool the counts of the cells that are nearly one archetype.
+
+    Args:
+        counts: A cells × genes matrix.
+        usage: The cells' usages.
+
+    Returns:
+        Genes × K shares of each archetype's counts.
+
+    Example:
+        >>> pure_profiles(sparse.csr_array([[3.0, 1.0]]), np.ones((1, 1))).round(2).tolist()
+        [[0.75], [0.25]]
+    """
     sums = counts.T @ usage**4
     sums += 1e-6 * sums.mean(axis=1, keepdims=True) + 1e-12
     return sums / sums.sum(axis=0)

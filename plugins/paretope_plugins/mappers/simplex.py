@@ -8,6 +8,7 @@ from scipy import sparse
 from paretope.errors import InputError
 from paretope.plugins import Cells, Context, Encoder, Expression, Mapper, Network, Subject
 from paretope.toolkit import Array
+from paretope.toolkit.counts import stack_counts
 from paretope.toolkit.genes import MinCounts, match_genes
 from paretope.toolkit.pca import gene_components, least_squares, project_genes, times
 
@@ -52,16 +53,19 @@ class Simplex(Mapper):
 def _encoded(
     network: Network, ours: Array, theirs: Array, target: Expression, context: Context
 ) -> Array | None:
-    known = ours >= 0
-    if not target.whole or known.sum() < _ENOUGH_FOR_A_NETWORK * len(network.genes):
-        context.note(
-            "The network reads only raw counts of nearly all its genes, so cells are "
-            "placed through the embedding."
-        )
-        return None
-    shape = len(target.genes), len(network.genes)
+    known, shape = ours >= 0, (len(target.genes), len(network.genes))
     alignment = sparse.csr_array((np.ones(known.sum()), (theirs[known], ours[known])), shape)
-    return target.stack(lambda block: network.encode(block.raw @ alignment))
+    usage, encode = None, network.restricted(np.isin(np.arange(shape[1]), ours))
+    if encode is not None:
+        usage = stack_counts(target, lambda counts: encode(counts @ alignment))
+    elif target.whole and known.sum() >= _ENOUGH_FOR_A_NETWORK * len(network.genes):
+        usage = target.stack(lambda block: network.encode(block.raw @ alignment))
+    if usage is None:
+        context.note(
+            "The fit's own model reads only raw counts of enough of its genes, so cells are placed "
+            "through the embedding."
+        )
+    return usage
 
 
 def _embedded(

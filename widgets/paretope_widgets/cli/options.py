@@ -183,7 +183,7 @@ def _add_run(run: ArgumentParser) -> None:
         "--n-archetypes",
         type=int,
         metavar="K",
-        help="Fit K archetypes. By default their number is chosen from 2 to 8.",
+        help="Fit K archetypes. By default the finest number that replicates is taken.",
     )
     add(
         "--delta",

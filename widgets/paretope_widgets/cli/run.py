@@ -21,6 +21,7 @@ from paretope.plugins import (
     Optimizer,
     find,
     shortest,
+    usual_criteria,
 )
 from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets import results
@@ -89,11 +90,13 @@ def analyse(
         "robust": options.robust,
         "use_rep": options.use_rep,
         "n_dims": options.n_dims,
+        "sample_key": options.sample_key,
         "random_state": options.seed,
     }
     selecting = options.n_archetypes is None
-    names = options.criterion or (recipe["optimizer"].criteria if selecting else [])
-    criteria = [settings.create(Criterion, name) for name in names]
+    own = None if options.use_rep else embedder.criteria
+    names = options.criterion or (usual_criteria(recipe["optimizer"], own) if selecting else [])
+    criteria = [settings.create(Criterion, name, condition=options.condition) for name in names]
     shared = {
         "sample_key": options.sample_key,
         "condition": options.condition,
@@ -120,7 +123,7 @@ def analyse(
             choice = pt.select(adata, criteria=criteria, **recipe)
             k = choice.recommended if selecting else k
             _say(choice.reason)
-    fit = pt.fit(adata, k, sample_key=options.sample_key, **recipe)
+    fit = pt.fit(adata, k, **recipe)
     with steps.attempt("the summary", asked=False):
         _say(fit.summary())
     for name, each in characterizers.items():
@@ -168,10 +171,10 @@ def _print_archetypes(adata: AnnData, fit: pt.Fit) -> None:
     if fit.unit == "rows":
         for name, rows in fit.nearest().groupby("archetype", observed=True):
             _say(f"  Nearest to {name}: {', '.join(rows['name'])}")
-    elif described := results.of_findings(adata, fit, defaults.CHARACTERIZER):
+    elif described := results.of_findings(adata, fit, defaults.MARKERS):
         top = described[-1].findings.top(6)
         for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
-            _say(f"  {name}: {', '.join(labels)}")
+            _say(f"  Markers of {name}: {', '.join(labels)}")
 
 
 def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -> None:

@@ -31,6 +31,8 @@ def tables(adata: AnnData, tissue: AnnData | None) -> Iterator[tuple[str, Parts]
     yield "archetypes", [positions.reset_index(allow_duplicates=True)]
     yield "usage", _per_cell(adata, fit)
     yield "flags", [fit.flags]
+    if fit.verdicts is not None:
+        yield "verdicts", [fit.verdicts]
     for name, found in pt.get_findings(adata).items():
         yield from _of_result(name, found, adata)
     if (selection := if_current(pt.get_selection, adata)) is not None:

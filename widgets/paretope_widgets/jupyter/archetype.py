@@ -74,6 +74,7 @@ class ArchetypePanel(Panel):
             about.append(
                 say(f"Nearest: {', '.join(nearest['name'][nearest['archetype'] == name])}.")
             )
+        about += map(say, fit.verdict_sentences()[self.archetype.value :][:1])
         flags = fit.flags["message"][fit.flags["archetype"] == name]
         about += [say(f"{name} {message}", "flag") for message in flags]
         self._about.children = about

@@ -69,14 +69,15 @@ class FitPanel(Panel):
             size = f"{adata.n_obs:,} cells and {adata.n_vars:,} genes. Press Fit to begin."
             self.result.children = [say(error if key in pt.get_keys(adata) else size, "quiet")]
             return
-        flags = [say(sentence, "flag") for sentence in fit.flag_sentences()]
+        flags = list(map(say, fit.verdict_sentences()))
+        flags += [say(sentence, "flag") for sentence in fit.flag_sentences()]
         verdicts = (results.show(each).page.verdict for each in results.of_findings(adata, fit))
         flags += [say(verdict) for verdict in verdicts if verdict]
         if fit.traits is not None:
             flags.append(traits := SearchableTable())
             traits.show(fit.traits.T.rename_axis(index="trait", columns=None).reset_index())
         overview = picture(plots.archetypes, adata, key=key)
-        self.result.children = [say(fit.summary().partition("\n")[0]), *flags, overview]
+        self.result.children = [say(fit.headline()), *flags, overview]
 
     def _show_dimensions(self) -> None:
         """Show the latest embedder's evidence, if its fold is open."""
@@ -141,7 +142,7 @@ class ChooseKPanel(Panel):
                 partial(_fitting, self.analysis, k),
                 button_style="success" if k == choice.recommended else "",
             )
-            for k in choice.table["n_archetypes"].tolist()
+            for k in sorted({choice.recommended, *choice.table["n_archetypes"].tolist()})
         }
         fit = if_current(pt.get_fit, adata, key)
         doubts = [] if fit is None or choice.describes(fit) else [say(_OTHER_SETTINGS, "flag")]

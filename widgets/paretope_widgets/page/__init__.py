@@ -132,7 +132,7 @@ def _opening(fit: pt.Fit, selection: pt.Selection | None, found: list[Shown]) ->
             f"Whether the {fit.unit} really fill a polytope was not tested; “{name}” does that."
         )
         verdicts.insert(0, untested)
-    return [fit.summary().partition("\n")[0], why, *dict.fromkeys(verdicts)]
+    return [fit.headline(), why, *dict.fromkeys(verdicts)]
 
 
 def _overview(adata: AnnData, fit: pt.Fit) -> list[Picture]:
@@ -185,6 +185,7 @@ def _is_on_cards(shown: Shown) -> bool:
 def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]]:
     tops = {name: found.top(_N_LISTED) for name, found in findings.items()}
     nearest, cards = fit.nearest() if fit.unit == "rows" else None, []
+    verdicts = dict(zip(fit.names, fit.verdict_sentences(), strict=False))
     for name, color in zip(fit.names, plots.colors(fit.n_archetypes), strict=True):
         lists = {}
         if fit.traits is not None:
@@ -208,6 +209,7 @@ def _cards(fit: pt.Fit, findings: dict[str, pt.Findings]) -> list[dict[str, Any]
                 "color": color,
                 "n_cells": n_cells,
                 "share": n_cells / len(fit.rows),
+                "verdict": verdicts.get(name),
                 "flags": list(fit.flags["message"][fit.flags["archetype"] == name]),
                 "nearest": []
                 if nearest is None

@@ -44,12 +44,18 @@ def methods(
         f"{fit.n_archetypes} archetypes were fitted to {len(record['dims'])} dimensions of "
         f"{record['use_rep']} with paretope {record['paretope']} ({', '.join(settings)})."
     )
+    if "refiner" in record:
+        sentences.append(
+            f"The usages were then refined by the optimizer {record['refiner']['name']}."
+        )
     if "niches" in record:
         sentences.append(f"Each neighbourhood had {record['niches']['n_neighbors']} cells.")
     libraries = (f"{name} {version(name)}" for name in ("anndata", "numba", "numpy", "scipy"))
     sentences.append(f"This report was made with {', '.join(libraries)}.")
     steps += [
-        (kind, record[kind]) for kind in ("coreset", "initializer", "optimizer") if kind in record
+        (kind, record[kind])
+        for kind in ("coreset", "initializer", "optimizer", "refiner")
+        if kind in record
     ]
     steps += [("criterion", each) for each in (selection.record["criteria"] if selection else ())]
     steps += [("characterizer", each.findings.record["characterizer"]) for each in findings]

@@ -8,10 +8,13 @@ import paretope as pt
 from paretope.errors import InputError, unknown
 from paretope_widgets.plots.style import INK, axes, colors, literal
 
+_NEEDED = "_needed"  # ends the name of a column that holds the threshold for another
+
 
 def statistics(choice: pt.Selection) -> list[str]:
     """List the columns of a selection's table that can be drawn."""
-    return list(choice.table.select_dtypes("number").dropna(axis=1, how="all").columns[1:])
+    columns = choice.table.select_dtypes("number").dropna(axis=1, how="all").columns[1:]
+    return [name for name in columns if not name.endswith(_NEEDED)]
 
 
 def selection(
@@ -42,6 +45,8 @@ def selection(
         raise unknown("statistic", statistic, table.columns)
     ax = axes(ax, 3.9, 2.9)
     ax.plot(table[statistic], "o-", color=INK, markersize=4)
+    if statistic + _NEEDED in table:
+        ax.plot(table[statistic + _NEEDED], "--", color=INK, linewidth=1, label="needed")
     ax.axvline(choice.recommended, color=colors(2)[1], label="recommended", zorder=0)
     label = literal(statistic).replace("r2", "R²").replace("_", " ")
     ax.set(xlabel="Archetypes", ylabel=label[0].upper() + label[1:])

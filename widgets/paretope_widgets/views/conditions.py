@@ -42,7 +42,9 @@ class ConditionsView(View):
             ),
         ]
         columns = {"archetype": "Archetype", "feature": "Comparison"}
-        columns |= {"effect": f"Change in {found.table['measure'].iloc[0]}"}
+        in_points = "reference_mean" in found.table and found.table["measure"].iloc[0] == "usage"
+        unit = ", in percentage points" * in_points
+        columns |= {"effect": f"Change in {found.table['measure'].iloc[0]}{unit}"}
         columns |= {"ci_low": "95% from", "ci_high": "to", "p_value": "p", "p_adjusted": "q"}
         table = result.rows[list(columns)].rename(columns=columns)
         return Page("Conditions", sentences, plots, table, on_cards=False)
@@ -146,8 +148,11 @@ def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
 
 def _shift(contrast: object, tests: pd.DataFrame) -> str:
     clear = tests[tests["p_adjusted"] <= 0.05]
-    ways = {"toward": clear[clear["score"] > 0], "away from": clear[clear["score"] < 0]}
-    moves = [f"{way} {_listed(rows['archetype'])}" for way, rows in ways.items() if len(rows)]
+    names = clear["archetype"].astype(str)
+    if "reference_mean" in clear and (clear["measure"] == "usage").all():
+        names += clear["effect"].map(" ({:+.1f} points)".format).astype(str)
+    ways = {"toward": names[clear["score"] > 0], "away from": names[clear["score"] < 0]}
+    moves = [f"{way} {_listed(own)}" for way, own in ways.items() if len(own)]
     shift = f"samples shift {', and '.join(moves)}" if moves else "no shift is significant"
     return f"In {contrast}, {shift}, at a false discovery rate of 5%."
 

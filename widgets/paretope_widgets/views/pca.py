@@ -1,4 +1,4 @@
-"""The evidence of `pca` for the number of dimensions."""
+"""The evidence of both kinds of PCA for the number of dimensions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,19 +24,19 @@ class PcaView(View):
     shows = ("embedder",)
 
     def show(self, result: Result) -> Page:
-        """Return the components' variances beside those of shuffled genes."""
+        """Return the components' variances beside those of noise."""
         if result.findings.table.empty:
             return Page("The number of dimensions")
-        caption = "Each component's variance, against that of shuffled data."
+        caption = "Each component's variance, against what noise alone would give."
         variances = Plot(caption, partial(_draw, result.findings.table))
         return Page("The number of dimensions", plots=[variances])
 
 
 def dimensions(adata: AnnData, *, use_rep: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each principal component's variance against what shuffled genes give.
+    """Draw each principal component's variance against what noise alone would give.
 
     Args:
-        adata: An AnnData that `pca` has embedded without a given `n_dims`.
+        adata: An AnnData that was preprocessed without a given `n_dims`.
         use_rep: The name of the embedding. By default it is that of the latest `preprocess`.
         ax: The axes to draw on. By default a new figure is made.
 
@@ -46,13 +46,13 @@ def dimensions(adata: AnnData, *, use_rep: str | None = None, ax: Axes | None = 
     Example:
         >>> import paretope as pt
         >>> adata = pt.simulate.counts(300, 100, 3)
-        >>> pt.preprocess(adata, "pca")
+        >>> pt.preprocess(adata)
         >>> pt.pl.dimensions(adata).get_xlabel()
         'Principal component'
     """
     table = pt.get_preprocessing(adata, use_rep).dimensions
     if table is None or "tested_variance" not in table:
-        raise InputError("Nothing was shuffled. Call paretope.preprocess with 'pca' and no n_dims.")
+        raise InputError("No dimensions were tested. Call paretope.preprocess with no n_dims.")
     return _draw(table, ax)
 
 
@@ -62,7 +62,7 @@ def _draw(table: pd.DataFrame, ax: Axes | None) -> Axes:
     for kept, shade, label in [(True, colors(1)[0], "kept"), (False, FAINT, "not kept")]:
         part = table[table["kept"] == kept]
         ax.scatter(part["component"], part["tested_variance"], s=16, color=shade, label=label)
-    ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="shuffled")
+    ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="noise")
     ax.set(xlabel="Principal component", ylabel="Variance", yscale="log")
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(LogFormatter())

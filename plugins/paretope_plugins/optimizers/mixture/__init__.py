@@ -10,7 +10,7 @@ from scipy import sparse
 
 from paretope.plugins import Context, ExpressionBlock, Optimizer, Problem, Solution, create
 from paretope.toolkit import Array
-from paretope.toolkit.counts import Counts, eligible_genes, pure_profiles, scaled_rows
+from paretope.toolkit.counts import Counts, eligible_genes, pure_profiles, stack_counts
 from paretope.toolkit.sampling import bounded_rows
 from paretope.toolkit.usage import solve_usage
 from paretope_plugins.optimizers.mixture.programs import Programs, learn_programs
@@ -49,19 +49,12 @@ class Mixture(Optimizer):
         others = shares[~eligible].sum(axis=0)
         shares[~eligible] /= 1 - others
         programs = learned._replace(shares=shares, gene_weights=weights)
-        units = (
-            None if expression.whole and expression.values == "counts" else expression.count_units
-        )
-
-        def usage(block: ExpressionBlock, *own: Array) -> Array:
-            return programs.usage(scaled_rows(block.linear, 1 / own[0]) if own else block.raw)
-
-        if units is None and expression.values == "log":  # only the sample's counts were plain
+        if (usage := stack_counts(expression, programs.usage)) is None:
             return solution
         state = {**programs._asdict(), "positions": positions}
         return replace(
             solution,
-            usage=expression.stack(usage, *([] if units is None else [units])),
+            usage=usage,
             programs=self.decode(state, np.eye(len(positions))),
             state=state,
         )
@@ -73,6 +66,12 @@ class Mixture(Optimizer):
     def encode(self, state: Mapping[str, Array], counts: sparse.csr_array) -> Array:
         """Return the usages of any cells."""
         return Programs(*(state[name] for name in Programs._fields)).usage(counts)
+
+    def restrict(self, state: Mapping[str, Array], measured: Array) -> Mapping[str, Array] | None:
+        """Give the other genes no weight, provided that enough are left to tell the usages."""
+        weights = state["gene_weights"] * measured
+        enough = np.count_nonzero(weights) >= len(state["sizes"])
+        return {**state, "gene_weights": weights} if enough else None
 
     def decode(self, state: Mapping[str, Array], usage: Array) -> Array:
         """Return each gene's expected share of the cells' counts."""
