@@ -43,12 +43,8 @@ def mitochondrial_genes(expression: Expression) -> Array:
         A mask of the genes.
 
     Example:
-        >>> import paretope as pt
-        >>> adata = pt.simulate.counts(100, 20)
-        >>> adata.var_names = ["MT-CO1", *adata.var_names[1:]]
-        >>> pt.preprocess(adata)
-        >>> bool(adata.var["paretope_variable"]["MT-CO1"])
-        False
+        >>> int(mitochondrial_genes(subject.expression).sum())
+        0
     """
     bare = expression.matching(_WITHOUT_PREFIX)  # one alone may be a protein, such as COX2
     return expression.matching(_MITOCHONDRIAL) | (bare & (bare.sum() > 3))
@@ -63,6 +59,10 @@ def eligible_genes(expression: Expression) -> Array:
     Returns:
         The embedder's mask if it gave one. Otherwise a mask of all but mitochondrial genes,
         spike-ins and control probes, or of all genes if hardly any others are there.
+
+    Example:
+        >>> int(eligible_genes(subject.expression).sum())
+        300
     """
     if expression.eligible is not None:
         return expression.eligible
@@ -120,9 +120,7 @@ def stack_counts(expression: Expression, function: Callable[[sparse.csr_array], 
         The rows of all blocks, or None if the values no longer show any counts.
 
     Example:
-        >>> import paretope as pt
-        >>> expression = pt.testing.planted_subject().expression
-        >>> stack_counts(expression, lambda counts: counts.sum(axis=1)).shape
+        >>> stack_counts(subject.expression, lambda counts: counts.sum(axis=1)).shape
         (600,)
     """
     if expression.values not in ("counts", "log"):

@@ -10,7 +10,7 @@ from paretope._data.cells import Cells
 from paretope._types import Array
 from paretope.toolkit.usage import solve_usage
 
-__all__ = ["archetype_names", "correlations", "pair_up"]
+__all__ = ["archetype_names", "canonical_order", "correlations", "pair_up"]
 
 
 def archetype_names(k: int) -> tuple[str, ...]:
@@ -30,7 +30,19 @@ def archetype_names(k: int) -> tuple[str, ...]:
 
 
 def canonical_order(positions: Array, cells: Cells) -> Array:
-    """Return the order of archetypes by their coordinates, so that equal fits get equal names."""
+    """Order archetypes by their coordinates, so that equal fits get equal names.
+
+    Args:
+        positions: The archetypes, as K × D.
+        cells: The cells that they were fitted to.
+
+    Returns:
+        The archetypes' numbers in that order.
+
+    Example:
+        >>> canonical_order(subject.positions[::-1], subject.cells).tolist()
+        [2, 1, 0]
+    """
     radius = np.sqrt(cells.total / cells.total_weight) or 1.0
     # Rounding keeps a constant column or a tie from deciding.
     return np.lexsort(np.round((positions - cells.mean) / radius, 6).T[::-1])

@@ -8,7 +8,7 @@ import numpy as np
 from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._types import Array
 
-__all__ = ["Sample", "highest", "importance_sample"]
+__all__ = ["Sample", "bounded_rows", "highest", "importance_sample"]
 
 Score = Callable[[Block], Array]
 

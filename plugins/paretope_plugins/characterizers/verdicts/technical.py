@@ -61,7 +61,7 @@ def signature_genes(expression: Expression) -> Array:
 def signature_flags(
     expression: Expression, masks: Array, nearest: list[Array], markers: list[Array]
 ) -> Iterator[tuple[Flag, bool]]:
-    """Flag archetypes that are rich in a signature, and say whether it may be all that they are."""
+    """Flag archetypes that are rich in a signature, and say if that may be all that they are."""
     with_total = np.column_stack([masks, np.ones(len(masks))])
     sums = expression.stack(lambda block: block.linear @ with_total)
     shares = sums[:, :-1] / sums[:, -1:].clip(min=1e-300)

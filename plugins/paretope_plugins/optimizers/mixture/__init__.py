@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from paretope.plugins import Context, ExpressionBlock, Optimizer, Problem, Solution, create
+from paretope.plugins import Context, Optimizer, Problem, Solution, create
 from paretope.toolkit import Array
 from paretope.toolkit.counts import Counts, eligible_genes, pure_profiles, stack_counts
 from paretope.toolkit.sampling import bounded_rows
