@@ -14,11 +14,12 @@ CELLS, POSITIONS, USAGE = pt.simulate.points(1200, 6, 3, noise=0.1)
 
 
 def kinds(fit):
-    return sorted(fit.flags["flag"])
+    """Needless archetypes unsettle the others in halves of the data too, which is left aside."""
+    return sorted(fit.flags["flag"][fit.flags["flag"] != "replication"])
 
 
 def test_a_sound_fit_has_no_flags(fitted):
-    assert kinds(pt.get_fit(fitted)) == []
+    assert pt.get_fit(fitted).flags.empty
 
 
 def test_an_archetype_on_an_outlier_is_flagged(embedded):
@@ -29,16 +30,16 @@ def test_an_archetype_on_an_outlier_is_flagged(embedded):
 
 def test_an_archetype_of_one_donor_is_flagged(embedded):
     adata = embedded(CELLS)
-    adata.obs["donor"] = adata.obs["mouse"] = np.where(USAGE[:, 0] > 0.6, 9, np.arange(1200) % 3)
+    adata.obs["donor"] = adata.obs["litter"] = np.where(USAGE[:, 0] > 0.6, 9, np.arange(1200) % 3)
     fit = pt.fit(adata, 3)
     assert f"{fit.dominant[USAGE[:, 0].argmax()]} rests on one donor" in fit.summary()
     assert kinds(fit) == ["donor"]
-    assert "one mouse" in pt.fit(adata, 3, sample_key="mouse").summary()
+    assert "one litter" in pt.fit(adata, 3, sample_key="litter").summary()
 
 
 def test_an_archetype_of_depth_is_flagged():
     adata = pt.simulate.counts(600, 300, fold_change=1, depth=300, depth_spread=0.9)
-    pt.preprocess(adata)
+    pt.preprocess(adata, "pca")
     assert "depth" in kinds(pt.fit(adata, 2))
 
 
@@ -57,7 +58,7 @@ def test_needless_archetypes_are_flagged(embedded, extra, flags):
 
 
 def test_dimensions_are_raised_to_fit_k_with_a_flag(counts):
-    pt.preprocess(counts)
+    pt.preprocess(counts, "pca")
     fit = pt.fit(counts, 6)
     assert fit.positions.shape == (6, 5)
     assert "dimensions" in kinds(fit)
@@ -68,7 +69,9 @@ def test_dimensions_are_raised_to_fit_k_with_a_flag(counts):
 def test_the_true_k_is_recommended_and_fitted(embedded, k):
     adata = embedded(pt.simulate.points(800, 12, k, noise=0.2, random_state=k).cells)
     assert pt.fit(adata).n_archetypes == k
-    assert pt.get_selection(adata).reason.startswith(f"K = {k} is recommended: R² bends at {k}")
+    assert f"all {k} archetypes are found again" in pt.get_selection(adata).reason
+    reason = pt.select(adata, criteria="variance_explained").reason
+    assert reason.startswith(f"K = {k} is recommended: R² bends at {k}")
 
 
 def test_no_more_archetypes_are_recommended_than_the_signal_holds():
@@ -99,7 +102,7 @@ def test_criteria_are_combined_without_knowing_them(embedded):
 
 def test_splits_trace_each_archetype_to_the_k_before(embedded):
     adata = embedded(CELLS)
-    splits = pt.select(adata, [2, 3]).details["splits"]
+    splits = pt.select(adata, [2, 3], criteria="variance_explained").details["splits"]
     shares = splits.pivot(index="archetype", columns="parent", values="share").fillna(0)
     coarse, fine = (pt.Archetypes(k).fit(CELLS) for k in (2, 3))
     np.testing.assert_allclose(shares, coarse.transform(fine.archetypes_), atol=1e-3)

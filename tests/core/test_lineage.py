@@ -206,7 +206,8 @@ def test_a_subset_is_not_fitted_in_the_components_of_the_whole(fitted):
         pt.fit(part, 2, use_rep="X_pca").embedding, part.obsm["X_pca"][:, :5]
     )
     pt.preprocess(part)
-    assert np.abs(pt.fit(part, 2).embedding.mean(axis=0)).max() < 1e-4
+    embedding = pt.fit(part, 2).embedding
+    assert np.abs(np.average(embedding, axis=0, weights=part.obs["paretope_weight"])).max() < 1e-4
 
 
 @pytest.mark.parametrize("recorded", [True, False], ids=["scanpy", "another tool"])

@@ -80,10 +80,10 @@ class Study:
             with pytest.raises(OutOfDateError, match="Call paretope.preprocess again"):
                 pt.fit(self.adata, k)
             self.preprocess()
-        before = self.adata.uns.get("archetypes", {}).get("positions")
+        before = self.adata.obsm.get("archetypes")
         fit, fresh = pt.fit(self.adata, k), bare(self.adata)
         pt.preprocess(fresh, n_dims=3, n_top_genes=self.n_top_genes)
-        if not (self.has_fit and np.array_equal(before, fit.positions)):
+        if not (self.has_fit and np.array_equal(before, fit.usage)):
             self.findings, self.mapped, self.names = set(), None, fit.names
         self.fitted = Made(bare(fresh), pd.DataFrame(pt.fit(fresh, k).usage, fresh.obs_names))
 

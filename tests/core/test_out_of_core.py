@@ -140,7 +140,7 @@ def test_large_input_stays_on_disk_on_the_command_line(raw, tmp_path, monkeypatc
     monkeypatch.setattr("paretope._store.stores._MAX_AUTO_CELLS", 100)
     assert main(["run", str(path), "-o", str(tmp_path / "out"), "-k", "3", "--in-place"]) == 0
     assert ad.read_zarr(tmp_path / "out/result.zarr").X is None
-    assert "quantile" in pt.get_findings(ad.read_zarr(path))
+    assert "markers" in pt.get_findings(ad.read_zarr(path))
 
 
 def test_workers_give_the_results_of_memory(raw, expected, small_blocks, client, tmp_path):

@@ -31,7 +31,7 @@ def test_variable_genes_and_components_equal_scanpys(depth):
     theirs = logged(adata)
     sc.pp.highly_variable_genes(theirs, n_top_genes=600)
     sc.pp.pca(theirs, 50, mask_var="highly_variable", dtype="float64")
-    pt.preprocess(adata, n_top_genes=600, n_dims=3)
+    pt.preprocess(adata, "pca", n_top_genes=600, n_dims=3)
     np.testing.assert_array_equal(adata.var["paretope_variable"], theirs.var["highly_variable"])
     np.testing.assert_allclose(np.abs(adata.obsm["X_pca"]), np.abs(theirs.obsm["X_pca"]), atol=5e-3)
 
@@ -54,7 +54,7 @@ def test_values_are_never_normalised_twice(counts):
     scaled.X = scaled.X.toarray()
     sc.pp.scale(scaled)
     theirs = sc.pp.pca(scaled.X, 5)
-    np.testing.assert_allclose(np.abs(scores(scaled)), np.abs(theirs), atol=1e-2)
+    np.testing.assert_allclose(np.abs(scores(scaled, embedder="pca")), np.abs(theirs), atol=1e-2)
 
 
 def test_normalising_after_preprocess_does_not_normalise_twice(fitted):
@@ -84,7 +84,7 @@ def test_every_form_of_matrix_gives_one_result(counts, form, tmp_path):
 
 
 def test_a_users_embedding_is_kept_and_used_whole_when_it_is_named(counts):
-    expected = scores(counts.copy())[:, :2]
+    expected = scores(counts.copy())
     counts.obsm["X_pca"] = own = np.random.default_rng(0).normal(size=(400, 6))
     pt.preprocess(counts)
     assert counts.obsm["X_pca"] is own

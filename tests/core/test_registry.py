@@ -150,7 +150,7 @@ def test_listeners_hear_progress_and_results(fitted):
             self.heard.append(key)
 
     hooks.register(listener := Listener())
-    pt.select(fitted, [2, 3, 4], key="mine")
+    pt.select(fitted, [2, 3, 4], criteria="variance_explained", key="mine")
     hooks.unregister(listener)
     assert listener.heard[0] == ("Fitting each K", 0, 3)
     assert listener.heard[-2:] == [("Fitting each K", 3, 3), "mine"]

@@ -92,6 +92,7 @@ def test_weights_under_another_name_are_used_or_mentioned(capsys):
     np.testing.assert_allclose(scores(MOR=-1, likelihood=1), -scores())
     with pytest.raises(InputError, match="'direction' has negative numbers"):
         scores(direction=-1)
+    scores(paretope_gene_id=-1)  # in a network that was made from var
     scores(strength=2.5)
     assert "If 'strength' holds the weights" in capsys.readouterr().err
 

@@ -120,8 +120,8 @@ def require_free(adata: AnnData, key: str, role: str) -> None:
     if (held := read_entry(adata, key).get("role", role)) != role:
         raise InputError(f"The key {key!r} already holds a {held}. Choose another key.")
     marks = key + FINGERPRINT, key + MATRIX, f"paretope_{key}{MATRIX}"
-    if key not in adata.uns and any(mark in adata.obsm for mark in marks):
-        return  # an earlier result, whose entry was dropped by concatenating
+    if isinstance(adata.uns.get(key, {}), Mapping) and any(mark in adata.obsm for mark in marks):
+        return  # an earlier result, even if concatenating dropped its entry or a part of it
     if not read_entry(adata, key) and (key in adata.uns or key in adata.obsm or key in adata.varm):
         raise InputError(f"The AnnData already holds other data under {key!r}. Choose another key.")
 

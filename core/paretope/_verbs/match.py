@@ -110,4 +110,4 @@ def _share_axes(left: Fit, right: Fit) -> bool:
         return np.allclose(
             np.sort(left.embedding[:, ours], 0), np.sort(right.embedding[:, theirs], 0)
         )
-    return not (is_centred(left.cells) and is_centred(right.cells))
+    return not all(fit.record["axes"] or is_centred(fit.cells) for fit in (left, right))

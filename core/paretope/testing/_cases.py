@@ -96,7 +96,8 @@ def run(plugin: Any, adata: AnnData, cancel: threading.Event | None = None) -> d
         elif plugin.kind == "mapper":
             pt.project(adata, adata, plugin, key_added="checked", cancel=cancel)
         else:
-            # Without its search, the default optimizer's result depends on the start.
+            # The refiner, and the default optimizer's search, would make up for a poor plugin.
+            pt.preprocess(adata, n_dims=5, straighten=False)
             recipe = {
                 "optimizer": create(Optimizer, defaults.OPTIMIZER, effort=0),
                 plugin.kind: plugin,

@@ -165,8 +165,8 @@ def _contents(value: Any) -> Any:
     if isinstance(value, tuple):
         value = dict(enumerate(value))
     elif dataclasses.is_dataclass(value) and not isinstance(value, Context):
-        public = (field.name for field in dataclasses.fields(value) if field.name[0] != "_")
-        value = {name: getattr(value, name) for name in public}
+        names = {field.name for field in dataclasses.fields(value)} - {"memory"}  # for writing to
+        value = {name: getattr(value, name) for name in names if name[0] != "_"}
     if isinstance(value, Mapping):
         return {name: _contents(each) for name, each in value.items()}
     return value if isinstance(value, np.ndarray | pd.DataFrame) else None

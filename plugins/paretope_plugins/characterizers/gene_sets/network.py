@@ -16,6 +16,7 @@ _COLUMNS = {
     "target": ("gene", "genesymbol", "gene_symbol", "symbol"),
 }
 _WEIGHTS = ("weight", "weights", "mor", "mode_of_regulation", "tfmode", "sign", "coefficient")
+_NOT_WEIGHTS = ("unnamed: ", "paretope_")  # row numbers, and what paretope adds to var
 
 
 def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
@@ -53,7 +54,7 @@ def _mention_numbers(table: pd.DataFrame) -> None:
     known = {each for name, others in _COLUMNS.items() for each in (name, *others)}
     for name, column in table.items():
         label = str(name).strip().lower()
-        if not label or label in known or label.startswith("unnamed: "):  # row numbers
+        if not label or label in known or label.startswith(_NOT_WEIGHTS):
             continue
         numbers = _numbers(column.drop_duplicates())
         if numbers.isna().sum() > max(len(numbers) // 2, 1) or numbers.isna().all():

@@ -74,8 +74,8 @@ def signature_flags(
             n_markers = np.count_nonzero(mask[markers[k][:_N_TOP]])
             if high or (own > rest and n_markers >= _N_TOP / 4):
                 message = (
-                    f"is rich in {signature.words}: they make up {_percent(own)} of the counts of its "
-                    f"nearest cells, against {_percent(rest)} in the others."
+                    f"is rich in {signature.words}: they make up {_percent(own)} of the counts "
+                    f"of its nearest cells, against {_percent(rest)} in the others."
                 )
                 grave = n_markers >= 0.4 * _N_TOP or own >= signature.grave_fold * max(rest, 1e-9)
                 yield (k, signature.flag, message), grave
