@@ -20,7 +20,6 @@ from common import process, row, scratch, sparse_counts, timed
 from partipy import crosstalk
 
 import paretope as pt
-from paretope_widgets import forms
 from paretope_widgets.plots.style import as_image
 
 K, PATIENCE, KS = 5, 3, [4, 5, 6]
@@ -121,6 +120,7 @@ def peers(adata, net, pairs):
     metrics = lambda: partipy.compute_selection_metrics(fresh(), n_archetypes_list=KS, n_restarts=1)  # noqa: E731
     return {
         "preprocess": preprocess,
+        "embedder pca": preprocess,
         "read": lambda: ad.read_zarr(scratch("written.zarr")),
         "write": lambda: adata.write_zarr(scratch("peer.zarr")),
         "initializer aa++": fit(init="plus_plus"),
@@ -149,27 +149,28 @@ def peers(adata, net, pairs):
     }
 
 
+def shipped(kind):
+    return [offer.name for offer in pt.plugins.offers(kind) if offer.provider == "paretope"]
+
+
 def steps(adata, given, net, pairs):
     """Yield each step's name and call."""
     tissue, profiles = ad.AnnData(adata.X, var=adata.var[[]]), pt.characterize(adata).wide()
+    yield "embedder pca", partial(pt.preprocess, tissue.copy(), "pca")
     yield "preprocess", partial(pt.preprocess, adata)
     for kind in ("initializer", "coreset", "optimizer"):
-        for name in forms.plugin_names(kind):
+        for name in shipped(kind):
             if (
                 name != "rnnls" or adata.n_obs <= 100_000
             ):  # it takes a quarter of a millisecond a cell
                 yield f"{kind} {name}", partial(pt.fit, adata, K, key="other", **{kind: name})
-    for name in forms.plugin_names("criterion"):
+    for name in shipped("criterion"):
         if name != "reconstruction_loss":  # it only reads what scaanet's fits report
             criterion = pt.plugins.create(pt.plugins.Criterion, name, **FEWER.get(name, {}))
             ks = [K] if name == "t_ratio" else KS
             yield f"criterion {name}", partial(pt.select, adata, ks, criteria=criterion)
-    for name in forms.plugin_names("characterizer"):
-        if name != "detection":
-            yield (
-                f"characterizer {name}",
-                partial(pt.characterize, adata, name, **given.get(name, {})),
-            )
+    for name in shipped("characterizer"):
+        yield f"characterizer {name}", partial(pt.characterize, adata, name, **given.get(name, {}))
     independent = partial(pt.characterize, adata, sample_key=None)
     yield "covariates without samples", partial(independent, "covariates")
     yield "quantile of columns", partial(independent, "quantile", columns=["donor", "condition"])

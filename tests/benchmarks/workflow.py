@@ -8,7 +8,7 @@ from common import data, process, row, run, scratch, sparse_counts, timed
 OURS = """
 import sys, paretope as pt
 adata = pt.read(sys.argv[1])
-pt.preprocess(adata)
+pt.preprocess(adata, "pca")
 pt.select(adata, range(2, 9))
 bootstrap = pt.plugins.create(pt.plugins.Criterion, "bootstrap", n_replicates=20)
 pt.select(adata, [5], criteria=bootstrap)
@@ -53,7 +53,7 @@ def compare(label, path, limit=None):
     import paretope as pt
 
     sets, adata = data("gene_sets/hallmark_v7.0_human.gmt"), pt.read(path)
-    pt.preprocess(adata)
+    pt.preprocess(adata, "pca")
     n_dims = len(pt.get_preprocessing(adata).record["dims"])
     ours = timed(lambda: process(sys.executable, "-c", OURS, path, sets), 3, 30)[0]
     command = [sys.executable, "-c", PEER, str(path), str(sets), str(n_dims)]

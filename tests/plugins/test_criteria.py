@@ -11,7 +11,10 @@ CELLS = pt.simulate.points(700, 5, 3, noise=0.15).cells.astype(float)
 
 
 def test_r2_is_centred(embedded):
-    near, far = (pt.select(embedded(CELLS + shift), [3, 4]).table for shift in (0, 10))
+    near, far = (
+        pt.select(embedded(CELLS + shift), [3, 4], criteria="variance_explained").table
+        for shift in (0, 10)
+    )
     np.testing.assert_allclose(near, far, atol=1e-6)
     assert near["r2_gain"][0] == pytest.approx(near["r2"][0] - pt.Archetypes(2).fit(CELLS).r2_)
 

@@ -175,6 +175,8 @@ def test_planted_markers_are_found(name):
 
 
 def test_top_genes_follow_the_papers_equations(fitted):
+    pt.preprocess(fitted, "pca")  # a fit without programs of its own
+    pt.fit(fitted, 3)
     found = pt.characterize(fitted, "top_genes")
     programs, shares = (
         found.wide("program").to_numpy(),

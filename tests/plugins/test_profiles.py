@@ -39,10 +39,13 @@ def test_a_narrow_kernel_does_not_underflow(fitted):
 
 @pytest.mark.parametrize("value", [0, 0.3])
 def test_a_constant_gene_affects_only_itself(fitted, value):
-    fitted.X = log_values(fitted).to_numpy(copy=True)
-    expected = pt.characterize(fitted).wide()
-    fitted.X[:, 0] = value
-    found = pt.characterize(fitted).wide()
+    def profiles(values):
+        adata = ad.AnnData(values, obsm={"X_pca": fitted.obsm["X_pca"][:, :3]})
+        pt.fit(adata, 3, use_rep="X_pca")
+        return pt.characterize(adata).wide()
+
+    logs = log_values(fitted)
+    expected, found = profiles(logs), profiles(logs.assign(gene0=value))
     assert found["gene0"].isna().all()
     np.testing.assert_allclose(found.iloc[:, 1:], expected.iloc[:, 1:])
 
