@@ -64,7 +64,7 @@ def select(
 
     Each criterion may prefer a K and rule others out. The recommendation is the first criterion's
     preference, or the nearest K below it that none rules out. The default criterion takes the
-    finest K that replicates in independent halves of the cells, and 1 if none does.
+    finest K that replicates in halves of the cells, and 1 if none does.
 
     Args:
         adata: Cells with an embedding, from `preprocess` or your own.

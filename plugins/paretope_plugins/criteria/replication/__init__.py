@@ -1,6 +1,6 @@
 """The default criterion. `docs/methods.md` describes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated
@@ -13,12 +13,14 @@ from paretope.plugins import Basis, Context, Criterion, ObsColumn, Sweep, Verdic
 from paretope.toolkit import Array
 from paretope.toolkit.matching import archetype_names
 from paretope_plugins.criteria.replication.halves import Halves, Level
-from paretope_plugins.criteria.replication.samples import design, shared
+from paretope_plugins.criteria.replication.samples import design, owners
 
-_PATIENCE = 4  # failures in a row that end the search
+_PATIENCE = 4  # levels beyond the best that end the search
 _GAP = 1.5  # between two components' variances
 _MAX_K = 30
 _CELLS_AN_ARCHETYPE = 6
+
+Levels = dict[int, Level]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,13 @@ class Replication(Criterion):
     supports = ("search",)
 
     min_replication: Annotated[
-        float, Field(gt=0, lt=1, description="Two halves' usages must correlate at least so well.")
+        float,
+        Field(
+            gt=0,
+            lt=1,
+            description="Two halves' usages must correlate at least so well, or a little less "
+            "beyond five archetypes.",
+        ),
     ] = 0.9
     min_distinctness: Annotated[
         float,
@@ -41,33 +49,42 @@ class Replication(Criterion):
     ] = None
 
     def evaluate(self, sweep: Sweep, context: Context) -> Verdict:
-        """Judge each K in turn, and take the level with the most archetypes that samples share."""
+        """Judge each K in turn, and take the level that is worth most."""
         halves = Halves(sweep.basis, context)
-        levels, bars = self._search(halves, sweep.candidates, context)
-        usages = {k: halves.usage(level.positions) for k, level in levels.items()}
         labels = design(halves.sample.annotations, self.condition)
+
+        def choose(levels: Levels) -> int:
+            """Return the leader, or a coarser level if only single samples' states lie between."""
+            leader = self._leader(levels)
+            if labels is None:
+                return leader
+            # That a sample differs from the rest explains one archetype, but not a second.
+            counts = {1: 1} | {
+                k: k - len(owners(halves.usage(levels[k].positions), *labels))
+                for k in sorted(levels)
+                if k <= leader and self._holds(levels[k])
+            }
+            return max(counts, key=counts.__getitem__)
+
+        levels = self._search(halves, sweep.candidates, context, choose)
+        usages = {k: halves.usage(level.positions) for k, level in levels.items()}
         table = pd.DataFrame(
             {
                 "replication": [level.replication.min() for level in levels.values()],
-                "replication_needed": bars,
+                "replication_needed": [self._needed(k) for k in levels],
                 "distinctness": [level.distinctness.min() for level in levels.values()],
                 "r2": [_r2(halves.sample, usage, max(levels)) for usage in usages.values()],
             },
             list(levels),
         ).reindex(sweep.candidates or list(levels))
-        holding = [k for k, bar in zip(levels, bars, strict=True) if self._holds(levels[k], bar)]
-        holding = holding if sweep.basis.n_signal != 0 else []
-        # One sample's own state gets an archetype only where finer, shared ones lie beyond it.
-        worth = {1: 1} | {
-            k: int(shared(usages[k], *labels).sum()) if labels else k for k in holding
-        }
-        best = max(worth, key=lambda k: (worth[k], -k))
+        holding = [k for k in levels if sweep.basis.n_signal != 0 and self._holds(levels[k])]
         table["replicates"] = table.index.isin(holding)
+        best, leader = (choose(levels), self._leader(levels)) if holding else (1, 1)
         return Verdict(
             table,
             best,
             tuple(k for k in table.index.tolist() if k not in (1, *holding)),
-            self._reason(best, holding, table, sweep.basis),
+            _reason(best, leader, table) if holding else _why_none(table, sweep.basis),
             {"splits": _splits({k: usages[k] for k in holding})} if len(holding) > 1 else {},
         )
 
@@ -77,82 +94,121 @@ class Replication(Criterion):
         return pd.DataFrame(
             {
                 "replication": level.replication,
-                "replicates": level.replication >= self.min_replication,
+                "replicates": level.replication >= self._needed(len(positions)),
                 "distinctness": level.distinctness,
                 "distinct": ~(level.distinctness < self.min_distinctness),
             }
         )
 
     def finest(self, basis: Basis, context: Context) -> Array | None:
-        """Return the archetypes of the finest level that replicates, or None if none does."""
+        """Return the archetypes of the best level whatever the samples, or None if none holds."""
         if basis.n_signal == 0:
             return None
-        levels, bars = self._search(Halves(basis, context), None, context)
-        holding = [e for e, bar in zip(levels.values(), bars, strict=True) if self._holds(e, bar)]
-        return holding[-1].positions if holding else None
+        levels = self._search(Halves(basis, context), None, context, self._leader)
+        return levels[k].positions if (k := self._leader(levels)) > 1 else None
 
     def _search(
-        self, halves: Halves, candidates: Sequence[int] | None, context: Context
-    ) -> tuple[dict[int, Level], list[float]]:
-        """Judge K = 2, 3, … until several in a row fail, and each K that a gap points to.
+        self,
+        halves: Halves,
+        candidates: Sequence[int] | None,
+        context: Context,
+        choose: Callable[[Levels], int],
+    ) -> Levels:
+        """Judge K = 2, 3, … until several bring no gain, and each K that a gap points to.
 
         Where equally strong components end in a gap, only the K that takes them all can replicate.
+        A level is grown from the one before, and is searched in full once it decides the answer.
         """
         cells, n_signal = halves.sample.cells, halves.sample.n_signal
         n_distinct = len(np.unique(cells.fingerprints()))
         # One corner more than a simplex has, since two independent shifts make a square.
         corners = (cells.n_dims if n_signal is None else n_signal) + 2
         highest = max(min(corners, n_distinct // _CELLS_AN_ARCHETYPE, _MAX_K), 2)
+        possible = [k for k in candidates or range(2, highest + 1) if k <= n_distinct]
         variances = cells.covariance.diagonal()
-        gaps = variances[:-1] > np.maximum(_GAP * variances[1:], variances.mean())
-        levels, bars, finest = dict[int, Level](), list[float](), 1
+        drops = variances[:-1] > np.maximum(_GAP * variances[1:], variances.mean())
+        levels, searched = Levels(), set[int]()
+
+        def upcoming() -> tuple[int, bool] | None:
+            """Return the next K, and whether it may be grown."""
+            leader = self._leader(levels)
+            for k in possible:
+                if 0 < k - leader <= _PATIENCE and k not in levels and not candidates:
+                    return k, k - 1 in levels
+            gaps = [k for k, drop in enumerate(drops, 2) if drop and k > leader]
+            decisive = candidates or (*gaps, leader, leader + 1, choose(levels))
+            return next(((k, False) for k in possible if k in decisive and k not in searched), None)
+
         with context.progress("Replicating") as advance:
-            for k in candidates or range(2, highest + 1):
-                worth_trying = k - finest <= _PATIENCE or k - 2 in np.flatnonzero(gaps)
-                if k > n_distinct or not (candidates or worth_trying):
-                    continue
-                # The finest level that passes is taken, so each is one more chance to pass by
-                # luck. The bar rises for one that only subdivides a level that holds.
-                slack = (1 - self.min_replication) * min(1, 5 / min(k, 2 * finest))
-                levels[k], bars = halves.level(k), [*bars, 1 - slack]
-                finest = k if self._holds(levels[k], bars[-1]) else finest
+            for k, grow in iter(upcoming, None):
+                levels[k] = halves.grown(levels[k - 1]) if grow else halves.level(k)
+                searched |= set() if grow else {k}
                 advance()
-        return levels, bars
+        return dict(sorted(levels.items()))
 
-    def _holds(self, level: Level, bar: float) -> bool:
-        return level.replication.min() >= bar and level.distinctness.min() >= self.min_distinctness
+    def _needed(self, k: int) -> float:
+        """Return the bar. It falls, since the lowest of many correlations is lower than of few."""
+        return float(1 - (1 - self.min_replication) * np.clip(np.sqrt(k / 5), 1, 1.5))
 
-    def _reason(self, best: int, holding: list[int], table: pd.DataFrame, basis: Basis) -> str:
-        if best > 1:
-            reason = (
-                f"{'both' if best == 2 else f'all {best}'} archetypes are found again in independent halves of the data "
-                f"(r ≥ {np.floor(100 * table['replication'][best]) / 100:.2f})"
-            )
-            if coarser := [k for k in holding if k < best]:
-                reason += f", as are those at the coarser K = {_listed(coarser)}"
-            if finer := [k for k in holding if k > best]:
-                return f"{reason}; the finer K = {_listed(finer)} would only add states of single samples"
-            return f"{reason}, and no finer level that was tried holds"
-        if basis.n_signal == 0:
-            return "there are no reliable archetypes, since no dimension stands above noise"
-        if holding:
-            return (
-                f"there are no reliable archetypes, since those at K = {_listed(holding)} are "
-                "states of single samples"
-            )
-        if table["replication"].isna().all():
-            return "there are no reliable archetypes, since there are too few cells to tell"
-        closest = table["replication"].idxmax()
-        row = table.loc[closest]
-        why = (
-            f"reaches r = {row['replication']:.2f} where {row['replication_needed']:.2f} is needed"
-        )
-        if row["replication"] >= row["replication_needed"]:
-            why = "has an archetype that hardly differs from a mixture of the others"
+    def _holds(self, level: Level) -> bool:
+        replicates = level.replication.min() >= self._needed(len(level.positions))
+        return bool(replicates and level.distinctness.min() >= self.min_distinctness)
+
+    def _leader(self, levels: Levels) -> int:
+        """Return the K that is worth most, of those that hold.
+
+        Types can be cut ever finer, a little less surely each time. So each archetype adds to a
+        level's worth, and each also discounts it by the root of the level's replication.
+        """
+        worth = {k: k * e.replication.min() ** (k / 2) for k, e in levels.items() if self._holds(e)}
+        return max(worth, key=worth.__getitem__, default=1)
+
+
+def _reason(best: int, leader: int, table: pd.DataFrame) -> str:
+    holding = table.index[table["replicates"]].tolist()
+    of_samples = [k for k in holding if best < k <= leader]
+    if best == 1:
         return (
-            "there are no reliable archetypes, since none are found again in independent halves "
-            f"of the data (the closest, K = {closest}, {why})"
+            f"there are no reliable archetypes, since at K = {_listed(of_samples)} all, or all "
+            "but one, rest on single samples"
         )
+    reason = (
+        f"{'both' if best == 2 else f'all {best}'} archetypes are found again in halves of the "
+        f"data (r ≥ {_floored(table['replication'][best])})"
+    )
+    if coarser := [k for k in holding if k < best]:
+        reason += f"; those at the coarser K = {_listed(coarser)} replicate too"
+    if of_samples:
+        reason += f"; the finer K = {_listed(of_samples)} would gain only states of single samples"
+    if finer := [k for k in holding if k > leader]:
+        reason += f"; those at the finer K = {_listed(finer)} replicate less well than at {leader}"
+    if of_samples or finer:
+        return reason
+    tried = table["replication"].last_valid_index() > best
+    return f"{reason}; no finer level {'that was tried holds' if tried else 'was tested'}"
+
+
+def _why_none(table: pd.DataFrame, basis: Basis) -> str:
+    reason = "there are no reliable archetypes, since"
+    if basis.n_signal == 0:
+        return f"{reason} no dimension stands above noise"
+    if table["replication"].isna().all():
+        return f"{reason} there are too few cells to tell"
+    closest = (table["replication"] - table["replication_needed"]).idxmax()
+    found, needed = table.loc[closest, ["replication", "replication_needed"]]
+    if found >= needed:
+        return (
+            f"{reason} each level that replicates, such as K = {closest}, has an archetype that "
+            "hardly differs from a mixture of the others"
+        )
+    return (
+        f"{reason} at no K that was tried are all found again in halves of the data (the closest, "
+        f"K = {closest}, reaches r = {_floored(found)} where {needed:.3g} is needed)"
+    )
+
+
+def _floored(correlation: float) -> str:
+    return f"{np.floor(100 * correlation) / 100:.2f}"
 
 
 def _listed(ks: list[int]) -> str:

@@ -1,6 +1,7 @@
 """Whether each archetype of a fit is found again in halves of the cells, and is distinct."""
 
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,12 @@ from paretope.toolkit.threads import parallel_map, single_threaded_blas
 from paretope.toolkit.usage import solve_usage
 
 _NEAREST = 0.1  # a relative change of counts; two ends that only depth parts differ by less
-_MIN_WIDTH = 16  # components learnt at once, which serve most numbers of archetypes
+_WIDTH = 24  # components learnt at once, which serve most numbers of archetypes
+_SWAPS = 3  # places that a component may fall back in a half, behind others of like variance
+_STARTS = 4  # badly fitted cells that are tried as one more archetype
+_FAR = 3  # standard deviations
+_SEED = 0  # fixed, so that the answer depends on the data alone
+_SAME = 0.02  # of a polytope's radius: archetypes that are nearer than this are the same
 
 
 class Level(NamedTuple):
@@ -40,33 +46,54 @@ class Halves:
     def __init__(self, basis: Basis, context: Context) -> None:
         self.sample, self._context = basis.sample, context
         self._points, self._weights = self.sample.cells.load(), self.sample.cells.weights
-        self._quarters = np.random.default_rng(0).permutation(len(self._points)) % 4
-        pairs = [np.isin(self._quarters, (0, other)) for other in (1, 2, 3)]
+        quarters = _quarters(self._points[:, : self.sample.n_signal or None])
+        pairs = [np.isin(quarters, (0, other)) for other in (1, 2, 3)]
         self._rows = [np.flatnonzero(side) for pair in pairs for side in (pair, ~pair)]
-        self._levels: dict[int, Level] = basis.memory.setdefault(Level, {})
+        self._levels: list[Level] = basis.memory.setdefault(Level, [])
+        self._best: dict[int, Array] = basis.memory.setdefault(Halves.level, {})
 
     def level(self, k: int) -> Level:
         """Return the sample's best polytope of `k` archetypes."""
-        if k not in self._levels:
-            cells = Cells(self._points[:, self.sample.dims(k)], self._weights)
-            positions = self._fitted(cells, k, None)
-            self._levels[k] = self._judged(positions[canonical_order(positions, cells)])
-        return self._levels[k]
+        if k not in self._best:
+            self._best[k] = self._fitted(self._cells(k), k, None)
+        return self.judge(self._best[k][canonical_order(self._best[k], self._cells(k))])
+
+    def grown(self, coarser: Level) -> Level:
+        """Return a polytope of one more archetype. It is quick to find, and mostly the best."""
+        usage = self.usage(coarser.positions)
+        k = usage.shape[1] + 1
+        cells, kept = self._cells(k), pair_up(-usage.T)
+        points = cells.load()
+        misfit = self._weights * np.sum(
+            (points - usage @ np.linalg.lstsq(usage, points)[0]) ** 2, 1
+        )
+        # A draw in proportion to the squared misfit, which cannot fail where that is zero.
+        urgency = misfit**2 / np.random.default_rng(k).exponential(size=len(misfit))
+        urgency[kept] = -1
+        trials = parallel_map(
+            lambda row: self._fitted(cells, k, np.append(kept, row)), np.argsort(-urgency)[:_STARTS]
+        )
+        best = min(trials, key=lambda each: self._weights @ solve_usage(points, each).residuals)
+        return self.judge(best[canonical_order(best, cells)])
 
     def judge(self, positions: Array) -> Level:
         """Return the evidence for a polytope that was fitted in the usual dimensions for its K."""
-        if (known := self._levels.get(len(positions))) is not None:
-            gaps = np.linalg.norm(positions[:, None] - known.positions, axis=2)
-            order = pair_up(gaps)
-            if gaps[np.arange(len(order)), order].max() < 0.02 * positions.std() * np.sqrt(
-                positions.shape[1]
-            ):
-                return Level(positions, known.replication[order], known.distinctness[order])
-        return self._judged(positions)
+        radius = np.sqrt(positions.var(axis=0).sum())
+        for known in self._levels:
+            if known.positions.shape == positions.shape:
+                gaps = np.linalg.norm(positions[:, None] - known.positions, axis=2)
+                order = pair_up(gaps)
+                if gaps[np.arange(len(order)), order].max() <= _SAME * radius:
+                    return Level(positions, known.replication[order], known.distinctness[order])
+        self._levels.append(self._judged(positions))
+        return self._levels[-1]
 
     def usage(self, positions: Array) -> Array:
         """Return the sample's usages of a polytope."""
         return solve_usage(self._points[:, self.sample.dims(len(positions))], positions).usage
+
+    def _cells(self, k: int) -> Cells:
+        return Cells(self._points[:, self.sample.dims(k)], self._weights)
 
     def _judged(self, positions: Array) -> Level:
         k = len(positions)
@@ -86,19 +113,17 @@ class Halves:
         assert positions is not None
         return positions
 
-    def _embeddings(self, dims: list[int]) -> list[Array]:
-        """Return all cells in each half's own embedding, or in the common one if it has none."""
-        memory = self.sample.memory
-        if memory.get(Halves, (0,))[0] <= dims[-1]:
-            width = min(max(2 * dims[-1], _MIN_WIDTH), self._points.shape[1])
+    def _embeddings(self, n_dims: int) -> list[Array | None]:
+        """Return all cells on each half's own first axes, or None for a half that has none."""
+        memory, width = self.sample.memory, _WIDTH * ceil(n_dims / _WIDTH)
+        if (Halves, width) not in memory:
             found: list[Array | None] = [None] * len(self._rows)
             if (expression := self._expression) is not None:
                 with single_threaded_blas():
                     relearn = self.sample.relearn
                     found = parallel_map(lambda own: relearn(expression, own, width), self._rows)
-            memory[Halves] = width, found
-        own = (self._points if each is None else each for each in memory[Halves][1])
-        return [each[:, [dim for dim in dims if dim < each.shape[1]]] for each in own]
+            memory[Halves, width] = found
+        return [None if each is None else each[:, :n_dims] for each in memory[Halves, width]]
 
     def _replication(self, usage: Array) -> Array:
         """Return, for each archetype, the median agreement of two halves' usages of all cells.
@@ -108,14 +133,21 @@ class Halves:
         archetypes are of equal worth.
         """
         k = usage.shape[1]
+        dims = self.sample.dims(k)
+        common = self._points[:, dims]
 
-        def in_half(half: tuple[Array, Array]) -> Array:
-            rows, points = half
+        def in_half(half: tuple[Array, Array | None]) -> Array:
+            rows, own = half
+            points = common
+            if own is not None:
+                # Of the half's own axes, the span that is most like the common ones'.
+                overlap = own[rows].T @ (self._weights[rows, None] * common[rows])
+                points = own @ np.linalg.svd(overlap, full_matrices=False)[0].astype(own.dtype)
             cells = Cells(points[rows], self._weights[rows])
             found = solve_usage(points, self._fitted(cells, k, pair_up(-usage[rows].T))).usage
             return found[:, pair_up(-correlations(usage, found))]
 
-        halves = zip(self._rows, self._embeddings(self.sample.dims(k)), strict=True)
+        halves = zip(self._rows, self._embeddings(max(dims) + 1 + _SWAPS), strict=True)
         usages = parallel_map(in_half, halves)
         return np.median(list(map(_agreement, usages[::2], usages[1::2])), axis=0)
 
@@ -156,6 +188,17 @@ class Halves:
             to_nearest = to_nearest if self._counts is None else max(to_nearest, _NEAREST**2)
             ratios.append(np.sqrt(to_hull / to_nearest) if min(to_hull, to_nearest) > 0 else 0.0)
         return np.array(ratios)
+
+
+def _quarters(points: Array) -> Array:
+    """Deal the cells into quarters at random, but evenly those that lie far out on the same axis.
+
+    Otherwise chance would often leave one half with too few cells of a rare type.
+    """
+    distances = np.abs(points - points.mean(axis=0)) / (points.std(axis=0) + 1e-30)
+    axes = np.where(distances.max(axis=1) > _FAR, distances.argmax(axis=1), -1)
+    order = np.lexsort((np.random.default_rng(_SEED).random(len(points)), axes))
+    return np.argsort(order) % 4
 
 
 def _agreement(left: Array, right: Array) -> Array:

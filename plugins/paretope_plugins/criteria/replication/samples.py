@@ -12,7 +12,8 @@ _CONDITION = re.compile(
     r"condition|treat|stim|genotype|disease|diagnos|perturb|time|stage|(?<![a-z])(day|age)",
     re.IGNORECASE,
 )
-_ELSEWHERE = 0.2  # of the cells that other samples would have if all were alike
+_ELSEWHERE = 0.1  # of the cells that other samples would have if all were alike
+_MIN_PUREST = 20
 _MIN_SAMPLES = 4  # fewer may well be one of each condition
 
 
@@ -30,15 +31,18 @@ def design(annotations: Annotations, condition: str | None) -> tuple[Array, Arra
     return samples + 1, conditions
 
 
-def shared(usage: Array, samples: Array, conditions: Array) -> Array:
-    """Say of each archetype whether it is still there without the sample that has most of it.
+def owners(usage: Array, samples: Array, conditions: Array) -> set[int]:
+    """Return the samples that have nearly all the purest cells of some archetype.
 
-    Where that sample's condition has no other, nothing can tell, and the archetype stays.
+    Where a sample's condition has no other, nothing can tell the two apart, and it is left out.
     """
-    found = []
-    for own in usage.argmax(axis=1) == np.arange(usage.shape[1])[:, None]:
-        peers = conditions == np.bincount(conditions[own], minlength=1).argmax()
-        others = samples != np.bincount(samples[own], minlength=1).argmax()
-        expected = own.sum() * others[peers].mean()
-        found.append(np.count_nonzero(own & others) >= _ELSEWHERE * expected)
-    return np.array(found)
+    n_cells, k = usage.shape
+    most, found = max(_MIN_PUREST, n_cells // (10 * k)), set[int]()
+    for column, size in zip(usage.T, np.bincount(usage.argmax(axis=1), minlength=k), strict=True):
+        purest = np.argsort(-column)[: np.clip(size, 1, most)]
+        owner = int(np.bincount(samples[purest]).argmax())
+        peers = conditions == np.bincount(conditions[purest]).argmax()
+        others = samples != owner
+        if owner and others[purest].mean() < _ELSEWHERE * others[peers].mean():  # 0 is no sample
+            found.add(owner)
+    return found

@@ -3,13 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from paretope.plugins import Expression, ExpressionBlock
+from paretope.plugins import Expression
 from paretope.toolkit import Array
 from paretope.toolkit.counts import scaled_rows
 from paretope.toolkit.pca import add_products, leading_components, mirror, times
 
 _MIN_SPARSE_GENES = 30  # among fewer, the directions of depth are also those of the biology
+_BLOCK = 16  # directions that one product with the cells advances
+_SEARCHED = 5  # directions searched for each axis
 
 
 class Axes(NamedTuple):
@@ -34,7 +37,7 @@ def cell_weights(depth: Array) -> Array:
     return depth / (depth + np.median(depth))
 
 
-def principal_axes(expression: Expression, weights: Array, n: int, tolerance: float) -> Axes:
+def principal_axes(expression: Expression, weights: Array, n: int) -> Axes:
     """Return up to `n` axes."""
     shares = weights / weights.sum()
     mean, detected = _mean_and_detection(expression, shares)
@@ -48,25 +51,51 @@ def principal_axes(expression: Expression, weights: Array, n: int, tolerance: fl
     pulled -= removed @ (removed.T @ pulled) / 2
     matrix -= np.column_stack([mean, pulled, removed]) @ np.column_stack([mean, removed, pulled]).T
     n = max(min(n, len(mean) - removed.shape[1], len(shares) - 1), 1)
-    variances, loadings = leading_components(matrix.astype(np.float32), n, tolerance)
+    variances, loadings = leading_components(matrix.astype(np.float32), n, 1e-6)
     return Axes(loadings.astype(np.float64), mean, variances, matrix.diagonal().copy(), removed)
+
+
+def scores_by_rows(expression: Expression, rows: Array, weights: Array, n: int) -> Array:
+    """Return all cells on about the axes that `principal_axes` would find in some of them.
+
+    For cells that fit in memory, a block Krylov search is several times faster than their
+    covariance matrix.
+    """
+    everyone = expression.stack(lambda block: block.log)
+    log, shares = everyone[rows], weights / weights.sum()
+    by_gene, mean, scaled = log.T.tocsr(), shares @ log, expression.values == "scaled"
+    detected = _detected(log, log.min(axis=0).toarray().ravel() if scaled else None)
+    known = _depth_directions(detected / len(rows), scaled)
+    n_removed, parts = known.shape[1], list[Array]()
+    directions = np.random.default_rng(0).normal(size=(len(mean), _BLOCK))
+    while known.shape[1] < min(len(mean), _SEARCHED * n):
+        if parts:
+            directions = times(by_gene, parts[-1] * shares[:, None])
+        directions = directions[:, : len(mean) - known.shape[1]]
+        for _ in range(2):  # where the cells span no more directions, once leaves only rounding
+            directions = np.linalg.qr(directions - known @ (known.T @ directions))[0]
+        known = np.column_stack([known, directions])
+        parts.append(times(log, directions) - mean @ directions)
+    scores = np.column_stack(parts) * np.sqrt(shares)[:, None]
+    loadings = known[:, n_removed:] @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :n]
+    return (times(everyone, loadings) - mean @ loadings).astype(np.float32)
 
 
 def _mean_and_detection(expression: Expression, shares: Array) -> Array:
     """Return each gene's weighted mean, and the number of cells that it is seen in."""
     lowest = None
-    if expression.values == "scaled":  # scaling has made a gene's zeros its lowest value
+    if expression.values == "scaled":
         lowest = np.min(list(expression.map(lambda block: block.raw.toarray().min(axis=0))), axis=0)
+    return expression.sum(
+        lambda block, own: np.array([own @ block.log, _detected(block.raw, lowest)]), shares
+    )
 
-    def sums(block: ExpressionBlock, own: Array) -> Array:
-        raw = block.raw
-        if lowest is None:
-            seen = np.bincount(raw.indices, raw.data != 0, raw.shape[1])
-        else:
-            seen = np.count_nonzero(raw.toarray() > lowest, axis=0)
-        return np.array([own @ block.log, seen])
 
-    return expression.sum(sums, shares)
+def _detected(values: sparse.csr_array, lowest: Array | None) -> Array:
+    """Count the cells that each gene is seen in. Scaling makes a gene's zeros its `lowest`."""
+    if lowest is None:
+        return np.bincount(values.indices, values.data != 0, values.shape[1])
+    return np.count_nonzero(values.toarray() > lowest, axis=0)
 
 
 def _depth_directions(detection: Array, scaled: bool) -> Array:

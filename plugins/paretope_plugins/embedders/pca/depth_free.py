@@ -16,7 +16,7 @@ from paretope.toolkit.counts import Counts, eligible_genes
 from paretope.toolkit.genes import match_genes
 from paretope.toolkit.sampling import bounded_rows
 from paretope.toolkit.variable_genes import variable_genes
-from paretope_plugins.embedders.pca.axes import Axes, cell_weights, principal_axes
+from paretope_plugins.embedders.pca.axes import Axes, cell_weights, principal_axes, scores_by_rows
 from paretope_plugins.embedders.pca.batches import harmonize
 from paretope_plugins.embedders.pca.dimensions import shuffled_pca
 from paretope_plugins.embedders.pca.noise import noise_edges
@@ -73,7 +73,7 @@ class DepthFreePca(Pca):
             width = self._width(int(variable.sum()), expression.n_cells)
             chosen, weights = usable.of_genes(np.flatnonzero(variable)), cell_weights(usable.depth)
             advance()
-            axes = principal_axes(chosen, weights, width, 1e-6)
+            axes = principal_axes(chosen, weights, width)
             advance()
             scores = axes.place(chosen)
             advance()
@@ -113,8 +113,7 @@ class DepthFreePca(Pca):
         if expression.values == "traits" or expression.variable is None:
             return None
         chosen = expression.of_genes(np.flatnonzero(expression.variable))
-        weights = cell_weights(expression.depth)[rows]
-        return principal_axes(chosen.subset(rows), weights, n_dims, 1e-2).place(chosen)
+        return scores_by_rows(chosen, rows, cell_weights(expression.depth)[rows], n_dims)
 
     def _allowed(self, expression: Expression, context: Context) -> Array:
         everything = np.ones(len(expression.genes), bool)
