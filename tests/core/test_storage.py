@@ -53,7 +53,7 @@ def test_the_first_format_still_opens():
     np.testing.assert_allclose(pt.fit(adata, 3).positions, fit.positions, atol=1e-2)
 
 
-@pytest.mark.parametrize("name", ["format_1_tissue.h5ad"])
+@pytest.mark.parametrize("name", ["format_1_tissue.h5ad", "format_2.h5ad"])
 def test_every_kind_of_result_of_each_format_opens_and_can_be_added_to(name, tmp_path):
     path = shutil.copyfile(Path(__file__).with_name(name), tmp_path / name)
     adata = pt.read(path)

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from anndata import AnnData
 
 import paretope as pt
 from paretope.plugins import Criterion, create
@@ -29,6 +30,17 @@ def test_noise_has_no_archetypes(seed):
     selection = selected(noise)
     assert selection.recommended == 1
     assert "no reliable archetypes" in selection.reason
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_the_noise_of_one_gene_on_a_small_panel_is_no_archetype(seed):
+    rng = np.random.default_rng(seed)
+    shares = rng.lognormal(0, 1.3, 20)
+    depths = rng.lognormal(np.log([30, 100, 500][seed % 3]), 1.2, 3000)
+    counts = rng.poisson(np.outer(depths, shares / shares.sum())).astype(np.float32)
+    selection = selected(AnnData(counts[counts.any(axis=1)]))
+    assert selection.recommended == 1
+    assert "no gene follows the usages" in selection.reason
 
 
 def test_halves_do_not_share_their_noise():

@@ -9,15 +9,19 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from paretope.plugins import Basis, Context, Criterion, ObsColumn, Sweep, Verdict
+from paretope.plugins import Basis, Cells, Context, Criterion, ObsColumn, Sweep, Verdict
 from paretope.toolkit import Array
+from paretope.toolkit.cross_fit import cross_fit
 from paretope.toolkit.matching import archetype_names
+from paretope.toolkit.score_test import score_test
+from paretope.toolkit.stats import adjust
 from paretope_plugins.criteria.replication.halves import Halves, Level
 from paretope_plugins.criteria.replication.samples import design, owners
 
 _PATIENCE = 4  # levels beyond the best that end the search
 _GAP = 1.5  # between two components' variances
 _MAX_K = 30
+_FEW_DIMS = 2
 _CELLS_AN_ARCHETYPE = 6
 
 Levels = dict[int, Level]
@@ -77,14 +81,16 @@ class Replication(Criterion):
             },
             list(levels),
         ).reindex(sweep.candidates or list(levels))
-        holding = [k for k in levels if sweep.basis.n_signal != 0 and self._holds(levels[k])]
+        holding = [k for k in levels if self._holds(levels[k])]
+        noise = _why_noise(halves.sample, usages.get(self._leader(levels)), context)
+        holding = [] if noise else holding
         table["replicates"] = table.index.isin(holding)
         best, leader = (choose(levels), self._leader(levels)) if holding else (1, 1)
         return Verdict(
             table,
             best,
             tuple(k for k in table.index.tolist() if k not in (1, *holding)),
-            _reason(best, leader, table) if holding else _why_none(table, sweep.basis),
+            _reason(best, leader, table) if holding else _why_none(table, noise),
             {"splits": _splits({k: usages[k] for k in holding})} if len(holding) > 1 else {},
         )
 
@@ -104,8 +110,11 @@ class Replication(Criterion):
         """Return the archetypes of the best level whatever the samples, or None if none holds."""
         if basis.n_signal == 0:
             return None
-        levels = self._search(Halves(basis, context), None, context, self._leader)
-        return levels[k].positions if (k := self._leader(levels)) > 1 else None
+        levels = self._search(halves := Halves(basis, context), None, context, self._leader)
+        if (k := self._leader(levels)) == 1:
+            return None
+        noise = _why_noise(halves.sample, halves.usage(levels[k].positions), context)
+        return None if noise else levels[k].positions
 
     def _search(
         self,
@@ -188,10 +197,27 @@ def _reason(best: int, leader: int, table: pd.DataFrame) -> str:
     return f"{reason}; no finer level {'that was tried holds' if tried else 'was tested'}"
 
 
-def _why_none(table: pd.DataFrame, basis: Basis) -> str:
+def _why_noise(sample: Basis, usage: Array | None, context: Context) -> str | None:
+    """Say why even a level that replicates would be noise.
+
+    One or two dimensions may be the noise of as many genes, which all halves of the cells share.
+    """
+    if sample.n_signal == 0:
+        return "no dimension stands above noise"
+    if usage is None or (sample.n_signal or np.inf) > _FEW_DIMS:
+        return None
+    if (expression := sample.expression) is None or expression.values == "traits":
+        return None
+    quiet = Context(np.random.default_rng(0), context.cancel, quiet=True)
+    if (adjust(score_test(cross_fit(expression, Cells(usage), quiet)).p_value) <= 0.05).any():
+        return None
+    return "no gene follows the usages that the other genes give"
+
+
+def _why_none(table: pd.DataFrame, noise: str | None) -> str:
     reason = "there are no reliable archetypes, since"
-    if basis.n_signal == 0:
-        return f"{reason} no dimension stands above noise"
+    if noise:
+        return f"{reason} {noise}"
     if table["replication"].isna().all():
         return f"{reason} there are too few cells to tell"
     closest = (table["replication"] - table["replication_needed"]).idxmax()
