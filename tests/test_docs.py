@@ -7,7 +7,9 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["usage.md", "scaanet.md", "tissue.md", "explorer.md"])
+@pytest.mark.parametrize(
+    "page", ["usage.md", "migration.md", "scaanet.md", "tissue.md", "explorer.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     if needed := {"scaanet.md": "jax", "explorer.md": "ipympl"}.get(page):
         pytest.importorskip(needed)
