@@ -164,6 +164,13 @@ def test_niches_of_expression_or_usages_recover_the_planted_patches(section, by,
     assert pt.simulate.recovery(usage, adata.obsm["true_usage"]).min() > 0.85
 
 
+def test_niches_of_unknown_number_average_every_dimension_above_noise():
+    tissue = pt.simulate.tissue(1500, 300, 6)
+    pt.preprocess(tissue)
+    n_signal = len(pt.get_preprocessing(tissue).record["dims"])
+    assert pt.niches(tissue).positions.shape[1] == n_signal > 3
+
+
 def test_failed_niches_change_nothing(section):
     adata = section.copy()
     with pytest.raises(InputError, match="n_archetypes"):

@@ -213,7 +213,7 @@ def preprocess_fields(adata: "AnnData | None") -> list[Field]:
 def fit_fields(adata: "AnnData") -> list[Field]:
     """Return the options of `fit`, with the data's embeddings and layers to choose from."""
     embedding = "Fit this embedding. By default the preprocessing's is fitted."
-    dimensions = "Fit this many dimensions. By default those above noise are fitted."
+    dimensions = "Fit this many dimensions. By default the embedder chooses them."
     weightings = (None, "huber", "bisquare")
     return [
         _data_field("use_rep", embedding, adata, "obsm"),

@@ -32,7 +32,7 @@ class Space:
 
     @classmethod
     def choose(cls, adata: AnnData, use_rep: str | None, n_dims: int | None, k: int) -> "Space":
-        """Apply the defaults: the latest embedding, in the dimensions that stand above noise."""
+        """Apply the defaults: the latest embedding, in the dimensions that its embedder chose."""
         load_annotations(adata)
         latest = Embedded.find(adata)
         rep = use_rep or _default_rep(adata, (latest.reps if latest else USUAL_REPS[:1])[-1])

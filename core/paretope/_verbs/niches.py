@@ -1,5 +1,6 @@
 """Archetypes of neighbourhoods."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,8 @@ def _described(
 ) -> tuple[Any, Array, list[str] | None, str]:
     """Return what to average, which cells have it, its columns' names, and where it is stored."""
     if by is None:
-        space = Space.choose(adata, None, None, k)
+        # All dimensions above noise, since the number of niches may be yet to be found.
+        space = replace(Space.choose(adata, None, None, k), extra=None).for_k(k)
         source = f"uns/{space.embedding}" if space.embedding else f"obsm/{space.rep}"
         return space.all_cells(adata).load(), space.kept_cells(adata), None, source
     if by == key:

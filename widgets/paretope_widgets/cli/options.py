@@ -60,7 +60,7 @@ def parser() -> ArgumentParser:
         "--n-dims",
         type=int,
         metavar="N",
-        help="Fit N dimensions. By default those above noise are fitted.",
+        help="Fit N dimensions. By default the embedder chooses them.",
     )
     add(
         "--seeds",
@@ -132,7 +132,7 @@ def _add_run(run: ArgumentParser) -> None:
         "--n-dims",
         type=int,
         metavar="N",
-        help="Fit N dimensions. By default those above noise are fitted.",
+        help="Fit N dimensions. By default the embedder chooses them.",
     )
 
     add = run.add_argument_group("tables (.csv, .tsv, .xlsx)").add_argument
