@@ -90,7 +90,7 @@ class Annotations:
 
     @property
     def sample_key(self) -> str | None:
-        """The column of samples: the one that the user named, or the finest that is named so."""
+        """The column of samples that the user named, or else the finest that is named so."""
         return self._sample_key or next(iter(self._named_samples), None)
 
     @property

@@ -55,7 +55,7 @@ class Fit(Placement):
 
     @cached_property
     def flags(self) -> pd.DataFrame:
-        """The reasons for doubt: `archetype` (missing for the whole fit), `flag` and `message`."""
+        """The reasons for doubt, as `archetype` (missing for the whole fit), `flag`, `message`."""
         return unpack_table(self._entry["flags"])
 
     @cached_property
@@ -70,12 +70,12 @@ class Fit(Placement):
 
     @cached_property
     def embedding(self) -> Array:
-        """Cells × D: the dimensions that were fitted."""
+        """The cells in the dimensions that were fitted, as cells × D."""
         return self.cells.load()
 
     @cached_property
     def support(self) -> sparse.csr_matrix | None:
-        """Cells × K: the shares of the cells that each archetype is a mixture of."""
+        """The shares of the cells that each archetype is a mixture of, as cells × K."""
         if self._support is None:
             return None
         return sparse.csr_matrix(Source.of(self._support).read(), copy=True)

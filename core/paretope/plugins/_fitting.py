@@ -28,8 +28,11 @@ class Support(NamedTuple):
     """Archetypes as mixtures of cells: entry i gives `archetypes[i]` a share of cell `rows[i]`."""
 
     archetypes: Array
+    """Each entry's archetype, from 0."""
     rows: Array
+    """Each entry's cell, as a row number."""
     shares: Array
+    """Each entry's share. Those of one archetype sum to one."""
 
     @classmethod
     def of_cells(cls, rows: Array) -> "Support":
@@ -48,6 +51,7 @@ class Problem:
     """What an optimizer is asked to solve."""
 
     cells: Cells
+    """The cells to fit, with their weights."""
     start: Array
     """The rows of the cells that the archetypes start from."""
     centre: Array
@@ -78,7 +82,7 @@ class Solution:
     usage: Array | None = None
     """Cells × K. Without it, each cell gets its nearest point in the polytope."""
     programs: Array | None = None
-    """K × genes: each gene's expected share of an archetype's counts."""
+    """Each gene's expected share of an archetype's counts, as K × genes."""
     state: Mapping[str, Array] = field(default_factory=dict)
     """Numeric arrays to store with the fit, such as a network's weights."""
     metrics: Mapping[str, float] = field(default_factory=dict)
@@ -93,13 +97,19 @@ class Model:
     """
 
     cells: Cells
+    """The cells that the model describes."""
     positions: Array
+    """The archetypes in the embedding, as K × D."""
     own_usage: Array | None = None
     """The optimizer's usages, where they are not the nearest points of the polytope."""
     support: Support | None = None
+    """The cells that the archetypes are mixtures of, if the optimizer gave them."""
     programs: Array | None = None
+    """Each gene's share of an archetype's counts, as K × genes, if the optimizer gave them."""
     state: Mapping[str, Array] = field(default_factory=dict)
+    """The arrays that the optimizer needs to place further cells."""
     metrics: Mapping[str, float] = field(default_factory=dict)
+    """The optimizer's own figures, by name."""
 
     @cached_property
     def usage(self) -> Array:
@@ -140,7 +150,9 @@ class Sweep:
     """What a criterion judges: one model for each number of archetypes."""
 
     cells: Cells
+    """The cells that the models were fitted to."""
     models: Mapping[int, Model]
+    """The model for each K. It is empty for a criterion that supports `search`."""
     refit: Callable[[Cells, int, Context], Model]
     """Fits these cells with other weights, or other cells, with the sweep's plugins and effort."""
     basis: Basis
@@ -156,10 +168,13 @@ class Verdict:
     table: "pd.DataFrame"
     """Indexed by the number of archetypes, with a column for each statistic."""
     preferred: int | None = None
+    """The K to recommend. The first criterion that prefers one leads the choice."""
     ruled_out: tuple[int, ...] = ()
+    """The K that this criterion objects to, whichever another prefers."""
     reason: str = ""
     """A clause that explains `preferred` or `ruled_out`, such as "R² levels off at 4"."""
     details: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    """Further tables to store with the selection, by name."""
     costs: Mapping[int, float] = field(default_factory=dict)
     """For each K, a figure to minimise that also compares different optimizers."""
 

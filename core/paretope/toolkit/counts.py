@@ -145,6 +145,7 @@ def scaled_rows(block: sparse.csr_array, factors: Array) -> sparse.csr_array:
         The scaled matrix.
 
     Example:
+        >>> from scipy import sparse
         >>> scaled_rows(sparse.csr_array([[1.0, 2.0]]), np.array([3.0])).toarray().tolist()
         [[3.0, 6.0]]
     """
@@ -163,6 +164,7 @@ def pure_profiles(counts: sparse.csr_array, usage: Array) -> Array:
         Genes × K shares of each archetype's counts.
 
     Example:
+        >>> from scipy import sparse
         >>> pure_profiles(sparse.csr_array([[3.0, 1.0]]), np.ones((1, 1))).round(2).tolist()
         [[0.75], [0.25]]
     """

@@ -20,6 +20,8 @@ from paretope.toolkit.pca import covariance, gene_scales, leading_components, pr
 from paretope.toolkit.strata import depth_strata, share_strata, within
 from paretope.toolkit.variable_genes import N_TOP_GENES, variable_genes
 
+__all__ = ["Folds", "cross_fit"]
+
 _N_FOLDS = 5
 _MIN_DEPTH = 10
 _MIN_SCALED_GENES = 500
@@ -32,6 +34,7 @@ class Folds(NamedTuple):
     """What a gene test should use in place of the expression and the cells."""
 
     expression: Expression
+    """The values to test, with the depth that the strata were made from."""
     of_gene: Array
     """Each gene's fold."""
     cells: Callable[[int], Cells]
@@ -54,11 +57,24 @@ def cross_fit(
     calibrate: bool = True,
     samples: Array | None = None,
 ) -> Folds:
-    """Return the folds; without `calibrate`, one fold with everything as it is.
+    """Split the genes into folds, and place the cells anew without each fold.
 
-    `cells` are coordinates in an embedding, or usages. `samples` holds a number for each cell; no
-    stratum then spans two of them. Every gene gets a fold, because a user's own embedding may have
-    been built from any of them.
+    Every gene gets a fold, because a user's own embedding may have been built from any of them.
+
+    Args:
+        expression: The cells' genes or traits.
+        cells: Their coordinates in an embedding, or their usages.
+        context: The plugin's context, for random numbers and notes.
+        calibrate: False gives one fold, with everything as it is.
+        samples: A number for each cell's sample. No stratum then spans two of them.
+
+    Returns:
+        The folds.
+
+    Example:
+        >>> folds = cross_fit(subject.expression, subject.cells, context)
+        >>> len(folds.strata), len(folds.cells(0))
+        (5, 600)
     """
     if not calibrate:
         of_gene, stratum = np.zeros(len(expression.genes), int), np.zeros(len(cells), np.int32)

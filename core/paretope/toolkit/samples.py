@@ -58,7 +58,7 @@ class Pool(NamedTuple):
     """The rows of the cells that have a value."""
     covariates: list[Covariate]
     sums: Array
-    """Groups × K: the closeness of each group's cells, summed."""
+    """The closeness of each group's cells, summed, as groups × K."""
     samples: Array
     sizes: Array
 

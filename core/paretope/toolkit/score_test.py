@@ -20,6 +20,8 @@ from paretope.toolkit.stats import skewed_p_value
 from paretope.toolkit.strata import depth_strata, stratum_means
 from paretope.toolkit.usage import usage_solver
 
+__all__ = ["Scores", "score_test"]
+
 _N_BANDS, _MIN_BAND = 200, 25  # bands of depth, in each of which the contrasts have one spread
 _POOLED_SIZE = 20
 _PSEUDOCOUNT = 2  # of the logarithm, in counts, whatever total the user's values were scaled to
@@ -29,7 +31,9 @@ class Scores(NamedTuple):
     """K × genes results; NaN where a gene or a usage is constant."""
 
     z: Array
+    """The standardised scores, positive where a gene rises with a usage."""
     p_value: Array
+    """Their two-sided p-values, which are not adjusted."""
 
     def p_value_of(self, effects: Array) -> Array:
         """Return the p-values of effects seen in the fit itself: 1 where the test contradicts them.
@@ -47,7 +51,21 @@ def _held_out_usage(folds: Folds, fold: int) -> Cells:
 
 
 def score_test(folds: Folds, samples: Array | None = None) -> Scores:
-    """Test all genes against the usages that `folds` were made from, with the same `samples`."""
+    """Test all genes against all usages.
+
+    Args:
+        folds: What `cross_fit` returned for the usages.
+        samples: The same that `cross_fit` was given.
+
+    Returns:
+        A score and a p-value for each archetype and gene.
+
+    Example:
+        >>> from paretope.toolkit.cross_fit import cross_fit
+        >>> folds = cross_fit(subject.expression, pt.plugins.Cells(subject.usage), context)
+        >>> score_test(folds).z.shape
+        (3, 300)
+    """
     expression, learned, of_gene = folds.expression, folds.learned, folds.of_gene
     depth, n_cells = expression.depth, expression.n_cells
     bands = depth_strata(depth, samples, max(n_cells // _N_BANDS, _MIN_BAND))
