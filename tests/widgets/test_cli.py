@@ -164,8 +164,8 @@ def test_gene_sets_samples_and_conditions_reach_the_tables_and_report(fitted, ru
     assert run("--condition", "condition") == 1
     assert run("--gene-sets", "sets.csv", "--sample-key", "donor", "--condition", "condition") == 0
     names = {
-        "quantile",
-        "quantile_curves",
+        "markers",
+        "verdicts",
         "ulm",
         "ora",
         "covariates",
@@ -174,6 +174,12 @@ def test_gene_sets_samples_and_conditions_reach_the_tables_and_report(fitted, ru
     }
     assert names <= {path.stem for path in (tmp_path / "out/tables").iterdir()}
     assert "treated vs control" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_findings_named_like_a_table_of_the_fit_get_a_file_of_their_own(run):
+    assert run("-k", "3", "--characterize", "verdicts") == 0
+    for name in ("verdicts", "verdicts.2"):
+        assert list(pd.read_csv(f"out/tables/{name}.csv")["archetype"]) == ["A1", "A2", "A3"]
 
 
 def test_spatial_maps_a_tissue_into_the_report_the_tables_and_a_store(run, tmp_path, capsys):

@@ -63,8 +63,14 @@ def test_ellipses_surround_their_own_archetypes(fitted, ax):
 
 
 def test_splits_show_every_archetype_of_every_k(fitted, ax):
-    pt.select(fitted, [2, 3, 5])
+    pt.select(fitted, [2, 3, 5], criteria="variance_explained")
     assert len(pt.pl.splits(fitted, ax=ax).texts) == 10
+
+
+def test_splits_say_why_one_level_that_replicates_is_too_few(fitted, ax):
+    assert pt.select(fitted, [3, 5]).table["replicates"].tolist() == [True, False]
+    with pytest.raises(InputError, match="only those that replicate"):
+        pt.pl.splits(fitted, ax=ax)
 
 
 def test_bars_and_heatmap_show_the_top_scores(fitted, ax):
@@ -174,9 +180,10 @@ def test_samples_and_their_distances_are_those_of_the_test(fitted, ax):
     control = pt.pl.samples(fitted, ax=ax).collections[-2].get_offsets()
     expected = [fitted.obsm["X_pca"][fitted.obs["donor"] == f"d{n}", :2].mean(0) for n in range(4)]
     np.testing.assert_allclose(control, expected, atol=1e-4)
-    dots = pt.pl.distances(found, ax=Figure().subplots()).collections
-    drawn = np.concatenate([each.get_offsets()[:, 1] for each in dots])
-    np.testing.assert_allclose(np.sort(drawn), np.sort(found.details["samples"]["usage"]))
+    boxes = pt.pl.distances(found, ax=Figure().subplots())
+    drawn = np.concatenate([each.get_offsets()[:, 1] for each in boxes.collections])
+    np.testing.assert_allclose(np.sort(drawn), np.sort(100 * found.details["samples"]["usage"]))
+    assert boxes.get_ylabel() == "Mean usage, %"
 
 
 def test_crosstalk_counts_each_edge(fitted, ax):

@@ -388,7 +388,7 @@ def test_only_their_own_views_name_built_in_plugins_and_their_tables():
     words = {name for offer in built_in for name in (offer.name, offer.full_name)}
     words |= {"curves", "neighbours", "sample_means", "ligand", "receptor", "tested_variance"}
     words |= {"n_top_genes", "dimension_rule", "ellipsoids"}
-    words -= {"simplex"}  # it is also the name of a layout
+    words -= {"simplex", "verdicts"}  # they are also the names of a layout and of a fit's own table
     home, found = Path(paretope_widgets.__file__).parent, []
     for path in home.rglob("*.py"):
         # `plots/__init__.py` lists the public plots, some of which have their plugin's name.

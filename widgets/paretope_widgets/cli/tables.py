@@ -1,5 +1,6 @@
 """The results as CSV files."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -21,7 +22,14 @@ _FORMULA = r"^([=+\-@\t\r])"
 
 
 def tables(adata: AnnData, tissue: AnnData | None) -> Iterator[tuple[str, Parts]]:
-    """Yield each table's name, and its rows in parts."""
+    """Yield each table's name, and its rows in parts. A name that is taken gets a number."""
+    uses = Counter[str]()
+    for name, parts in _tables(adata, tissue):
+        uses[name] += 1
+        yield name if uses[name] == 1 else f"{name}.{uses[name]}", parts
+
+
+def _tables(adata: AnnData, tissue: AnnData | None) -> Iterator[tuple[str, Parts]]:
     fit = pt.get_fit(adata)
     dims = [f"{fit.record['use_rep']}_{dim + 1}" for dim in fit.record["dims"]]
     positions = pd.DataFrame(fit.positions, pd.Index(fit.names, name="archetype"), dims)

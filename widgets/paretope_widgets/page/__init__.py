@@ -20,7 +20,7 @@ from paretope_widgets.page import chapters
 from paretope_widgets.page.chapters import Chapter
 from paretope_widgets.page.methods import methods
 from paretope_widgets.pictures import Picture, as_text, picture
-from paretope_widgets.plots.choices import statistics
+from paretope_widgets.plots.choices import axis_label, statistics
 from paretope_widgets.plots.findings import feature_labels
 from paretope_widgets.results import Shown
 
@@ -153,7 +153,7 @@ def _evidence(
     if selection is not None:
         viewed += results.of_criteria(adata, selection, fit)
         for name in statistics(selection):
-            caption = "The number of archetypes."
+            caption = f"{axis_label(name)}, for each number of archetypes that was tried."
             figures.append(picture(caption, plots.selection, adata, name, key=fit.key))
         if "splits" in selection.details:
             caption = "How archetypes split as their number grows."
@@ -179,6 +179,8 @@ def _not_shown(adata: AnnData, fit: pt.Fit, tissue: AnnData) -> dict[str, str]:
 def _is_on_cards(shown: Shown) -> bool:
     """Say whether findings are to be listed, which those about the whole fit cannot be."""
     table = shown.result.findings.table
+    if shown.result.placement.n_archetypes == 1:  # the mean's scores are rounding errors
+        return False
     return shown.page.on_cards and (table.empty or bool(table["archetype"].notna().any()))
 
 

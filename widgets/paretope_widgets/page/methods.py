@@ -40,10 +40,13 @@ def methods(
     settings += [f"delta {record['delta']:g}"]
     settings += [f"{record['robust']} weights"] if record["robust"] else []
     settings += [f"best of {record['n_restarts']} starts"] if record["n_restarts"] > 1 else []
+    fitted = "One archetype was" if fit.n_archetypes == 1 else f"{fit.n_archetypes} archetypes were"
     sentences.append(
-        f"{fit.n_archetypes} archetypes were fitted to {len(record['dims'])} dimensions of "
+        f"{fitted} fitted to {len(record['dims'])} dimensions of "
         f"{record['use_rep']} with paretope {record['paretope']} ({', '.join(settings)})."
     )
+    if selection is not None and selection.recommended == fit.n_archetypes:
+        sentences.append(selection.reason)
     if "refiner" in record:
         sentences.append(
             f"The usages were then refined by the optimizer {record['refiner']['name']}."

@@ -81,7 +81,7 @@ def mds(
 ) -> Axes:
     """Lay the archetypes out by their distances, and interpolate each cell by its usages.
 
-    The distances are between gene programs where the fit has them, else in the embedding.
+    The distances are in the embedding or, for an optimizer that fits counts, between gene programs.
 
     Args:
         adata: An AnnData with a fit.

@@ -17,6 +17,12 @@ def statistics(choice: pt.Selection) -> list[str]:
     return [name for name in columns if not name.endswith(_NEEDED)]
 
 
+def axis_label(statistic: str) -> str:
+    """Return a column's name in words."""
+    label = statistic.replace("r2", "R²").replace("_", " ")
+    return label[0].upper() + label[1:]
+
+
 def selection(
     adata: AnnData, statistic: str | None = None, *, key: str = "archetypes", ax: Axes | None = None
 ) -> Axes:
@@ -48,8 +54,7 @@ def selection(
     if statistic + _NEEDED in table:
         ax.plot(table[statistic + _NEEDED], "--", color=INK, linewidth=1, label="needed")
     ax.axvline(choice.recommended, color=colors(2)[1], label="recommended", zorder=0)
-    label = literal(statistic).replace("r2", "R²").replace("_", " ")
-    ax.set(xlabel="Archetypes", ylabel=label[0].upper() + label[1:])
+    ax.set(xlabel="Archetypes", ylabel=literal(axis_label(statistic)))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
     return ax
@@ -57,6 +62,8 @@ def selection(
 
 def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -> Axes:
     """Draw how archetypes split as K grows. A line's width is the parent's share in the child.
+
+    After the default criterion, only the levels that replicate are drawn.
 
     Args:
         adata: An AnnData with the result of `paretope.select`.
@@ -74,7 +81,10 @@ def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -
     """
     details = pt.get_selection(adata, key).details
     if "splits" not in details:
-        raise InputError("Splits need a selection with at least two numbers of archetypes.")
+        raise InputError(
+            "Splits need a selection with at least two numbers of archetypes. The default "
+            "criterion counts only those that replicate; see the selection's table."
+        )
     table, ax = details["splits"], axes(ax, 6, 4.2)
     first = table["parent_k"].min()
     roots = sorted(set(table["parent"][table["parent_k"] == first]))

@@ -51,7 +51,9 @@ def lay_out(placed: pt.Placement, view: View, dims: tuple[int, ...] = (0, 1)) ->
         return Layout(rows, _spread((placed.values @ corners)[rows], k), corners, ring, [])
     assert isinstance(placed, pt.Fit)
     if view == "mds":
-        corners = _scaled(placed.positions if placed.programs is None else placed.programs)
+        # Programs that a refiner added differ mostly in a few abundant genes.
+        programs = None if "refiner" in placed.record else placed.programs
+        corners = _scaled(placed.positions if programs is None else programs)
         points = _spread((placed.values @ corners)[rows], k)
         return Layout(rows, points, corners, edges, ["MDS 1", "MDS 2"])
     return _on_axes(placed.cells, rows, placed.positions, edges, dims, axis_names(placed))

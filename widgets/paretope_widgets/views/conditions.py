@@ -30,7 +30,8 @@ class ConditionsView(View):
     def show(self, result: Result) -> Page:
         """Return a sentence for each comparison, the samples, and the tests."""
         found, key = result.findings, result.placement.key
-        sentences = [_shift(*each) for each in found.table.groupby("feature", sort=False)]
+        contrasts = found.table.groupby("feature", sort=False)
+        sentences = [sentence for each in contrasts for sentence in _shifts(*each)]
         plots = [
             Plot(
                 "Each sample's mean cell. Lines join those of one donor.",
@@ -42,10 +43,11 @@ class ConditionsView(View):
             ),
         ]
         columns = {"archetype": "Archetype", "feature": "Comparison"}
-        in_points = "reference_mean" in found.table and found.table["measure"].iloc[0] == "usage"
-        unit = ", in percentage points" * in_points
+        unit = ", in percentage points" * _in_points(found.table)
         columns |= {"effect": f"Change in {found.table['measure'].iloc[0]}{unit}"}
         columns |= {"ci_low": "95% from", "ci_high": "to", "p_value": "p", "p_adjusted": "q"}
+        if "follows" in found.table and found.table["follows"].any():
+            columns["follows"] = "Only follows"
         table = result.rows[list(columns)].rename(columns=columns)
         return Page("Conditions", sentences, plots, table, on_cards=False)
 
@@ -101,9 +103,9 @@ def samples(
 
 
 def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
-    """Draw box plots of the samples' distances from each archetype, with adjusted p-values.
+    """Draw box plots of the samples' mean usages, in percent, with adjusted p-values.
 
-    If the conditions were compared by usage, the usages are drawn.
+    If the conditions were compared by distance, the distances from each archetype are drawn.
 
     Args:
         findings: The findings of `conditions`.
@@ -121,6 +123,9 @@ def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
     """
     table, tests = _detail(findings, "samples"), findings.table
     measure, levels = tests["measure"].iloc[0], _conditions(findings, table)
+    label = "Distance from the archetype"
+    if measure == "usage":
+        table, label = table.assign(usage=100 * table["usage"]), "Mean usage, %"
     names, width = list(table["archetype"].cat.categories), 0.8 / len(levels)
     ax, rng = axes(ax, 0.45 * len(names) * len(levels) + 2.5, 3.6), np.random.default_rng(0)
     for number, (level, shade) in enumerate(levels.items()):
@@ -141,20 +146,35 @@ def distances(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
         text = "\n".join(f"q = {q:.2g}" for q in tests["p_adjusted"][tests["archetype"] == name])
         ax.text(place, 1.01, text, transform=ax.get_xaxis_transform(), ha="center", size="x-small")
     ax.set_xticks(range(len(names)), map(literal, names), **slanted(names))
-    ax.set_ylabel("Distance from the archetype" if measure == "distance" else "Usage")
+    ax.set_ylabel(label)
     side_legend(ax)
     return ax
 
 
-def _shift(contrast: object, tests: pd.DataFrame) -> str:
-    clear = tests[tests["p_adjusted"] <= 0.05]
-    names = clear["archetype"].astype(str)
-    if "reference_mean" in clear and (clear["measure"] == "usage").all():
-        names += clear["effect"].map(" ({:+.1f} points)".format).astype(str)
-    ways = {"toward": names[clear["score"] > 0], "away from": names[clear["score"] < 0]}
-    moves = [f"{way} {_listed(own)}" for way, own in ways.items() if len(own)]
+def _in_points(tests: pd.DataFrame) -> bool:
+    """Say whether effects are percentage points of usage. Release 0.2.0 stored shares."""
+    return "reference_mean" in tests and tests["measure"].iloc[0] == "usage"
+
+
+def _shifts(contrast: object, tests: pd.DataFrame) -> list[str]:
+    """Say which archetypes a condition moves, and which only give way to one of those."""
+    clear = tests[tests["p_adjusted"] <= 0.05].reindex(columns=tests.columns.union(["follows"]))
+    names, leaders = clear["archetype"].astype(str), clear["follows"].fillna("")
+    if _in_points(tests):
+        change = (
+            " ({0.effect:+.1f} percentage points, 95% interval {0.ci_low:+.1f} to {0.ci_high:+.1f})"
+        )
+        names += [change.format(row) for row in clear.itertuples()]
+    rises, own = clear["score"] > 0, leaders == ""
+    ways = {"toward": names[own & rises], "away from": names[own & ~rises]}
+    moves = [f"{way} {_listed(each)}" for way, each in ways.items() if len(each)]
     shift = f"samples shift {', and '.join(moves)}" if moves else "no shift is significant"
-    return f"In {contrast}, {shift}, at a false discovery rate of 5%."
+    sentences = [f"In {contrast}, {shift}, at a false discovery rate of 5%."]
+    for (leader, rose), each in names[~own].groupby([leaders[~own], rises[~own]]):
+        s = "s" * (len(each) == 1)
+        how = f"fill{s} the room that {leader} leaves" if rose else f"make{s} room for {leader}"
+        sentences.append(f"{_listed(each)} only {how}, since usages sum to one.")
+    return sentences
 
 
 def _listed(names: pd.Series) -> str:

@@ -16,6 +16,13 @@ from paretope.plugins import Page, Plot, Result, View
 from paretope_widgets.plots.style import FAINT, INK, axes, colors
 
 
+class _PlainLog(LogFormatter):
+    """Label the ticks that matplotlib would, as 0.4 and not as 4e-01."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
 @dataclass(frozen=True)
 class PcaView(View):
     """Show which principal components stand above noise."""
@@ -59,13 +66,13 @@ def dimensions(adata: AnnData, *, use_rep: str | None = None, ax: Axes | None = 
 def _draw(table: pd.DataFrame, ax: Axes | None) -> Axes:
     table = table[table["tested_variance"] > 1e-6 * table["tested_variance"].max()]
     ax = axes(ax, 4.5, 3.2)
-    for kept, shade, label in [(True, colors(1)[0], "kept"), (False, FAINT, "not kept")]:
+    for kept, shade, label in [(True, colors(1)[0], "signal"), (False, FAINT, "the rest")]:
         part = table[table["kept"] == kept]
         ax.scatter(part["component"], part["tested_variance"], s=16, color=shade, label=label)
     ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="noise")
     ax.set(xlabel="Principal component", ylabel="Variance", yscale="log")
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter(LogFormatter())
+    ax.yaxis.set_minor_formatter(_PlainLog())
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
     return ax

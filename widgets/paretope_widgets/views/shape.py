@@ -14,5 +14,5 @@ class ShapeView(View):
     def show(self, result: Result) -> Page:
         """Return the verdict, and each measure beside its threshold."""
         found = result.findings
-        table, verdict = found.table.drop(columns="archetype"), " ".join(found.notes)
+        table, verdict = found.table.drop(columns=["archetype", "shape"]), " ".join(found.notes)
         return Page(f"Evidence from {result.name}", table=table, verdict=verdict)
