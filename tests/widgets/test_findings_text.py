@@ -92,6 +92,11 @@ def test_covariates_are_described_by_the_cells_that_were_counted(fitted):
     assert set(page.table["Covariate"]) == {"side=left", "side=right", "age"}
 
 
+def test_covariates_without_overall_means_keep_their_table(fitted):
+    table = pt.characterize(fitted, "covariates", sample_key=None).table.drop(columns="mean_all")
+    assert list(page_of(latest(fitted), table).table) == list(table)
+
+
 def test_the_report_lists_no_genes_for_a_single_archetype(fitted, tmp_path):
     pt.fit(fitted, 1)
     pt.characterize(fitted, "profiles")

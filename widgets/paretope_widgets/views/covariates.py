@@ -27,6 +27,8 @@ class CovariatesView(View):
     def show(self, result: Result) -> Page:
         """Return a sentence for each archetype that stands out, and the tests, the best first."""
         unit, rows = result.placement.unit, result.rows
+        if "mean_all" not in rows:  # release 0.2.0 stored nothing to compare with
+            return Generic().show(result)
         rows = rows.sort_values("p_value", kind="stable", ignore_index=True)
         passed = rows["p_adjusted"] <= 0.05
         # That one category is rare mostly repeats that another is common.
