@@ -43,6 +43,12 @@ def test_planted_archetypes_are_reliable_and_say_why(fitted):
         assert f"{name} is reliable: {evidence}" in str(fit)
 
 
+def test_the_verdict_counts_the_genes_that_markers_finds(fitted):
+    found = pt.characterize(fitted, "markers").top(fitted.n_vars)
+    counted = found["archetype"].value_counts(sort=False)
+    assert list(pt.get_fit(fitted).verdicts["n_markers"]) == list(counted)
+
+
 def test_archetypes_of_noise_are_doubtful_and_have_no_markers():
     noise = pt.simulate.counts(500, 200, fold_change=1)
     pt.preprocess(noise)

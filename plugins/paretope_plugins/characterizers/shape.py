@@ -24,7 +24,7 @@ _VERDICTS = {
     "polytope": "The cells fill a polytope, so the archetypes describe a continuum.",
     "clusters": "The cells form separate clusters, so archetypes mark types, not a continuum.",
     "curve": "The cells follow a curve, so archetypes between its ends mark bends, not extremes.",
-    "none": "The cells form a cloud without corners, so the archetypes may mean nothing.",
+    "none": "The cells form a cloud without corners, so archetypes of it may mean nothing.",
 }
 _MEANINGS = {
     "valley": "density between the most separate groups, against that within; low for clusters",

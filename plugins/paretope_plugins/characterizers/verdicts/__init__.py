@@ -45,7 +45,8 @@ class Verdicts(Characterizer):
     def characterize(self, subject: Subject, context: Context) -> Findings:
         """Return a row for each archetype, and its flags as a detail."""
         context.check()
-        k, quiet = len(subject.names), replace(context, quiet=True)
+        # The default seed of `characterize`, so that `markers` later finds the very same genes.
+        k, quiet = len(subject.names), replace(Context.seeded(0, context.cancel), quiet=True)
         sample, nearest = subject.sample, geometry.nearest_cells(subject.sample.usage)
         judge: Any = create(Criterion, "paretope:replication")
         table = judge.evidence(subject.basis, subject.positions, quiet)
@@ -118,13 +119,17 @@ def _from_figures(table: pd.DataFrame) -> list[Flag]:
         if np.isnan(row["replication"]):
             flags.append((k, "replication", "cannot be sought again, as there are too few cells."))
         elif not row["replicates"]:
-            found = f"(r = {row['replication']:.2f})"
+            found = _correlation(row)
             flags.append((k, "replication", f"is not found again in halves of the data {found}."))
         elif not row["distinct"]:
             flags.append((k, "mixture", "hardly differs from a mixture of the other archetypes."))
         if row["n_markers"] == 0:
             flags.append((k, "markers", "has no marker gene."))
     return flags
+
+
+def _correlation(row: dict[str, Any]) -> str:
+    return f"(r = {np.floor(100 * row['replication']) / 100:.2f})"
 
 
 def _with_carriers(subject: Subject, table: pd.DataFrame) -> pd.DataFrame:
@@ -151,7 +156,7 @@ def _verdict(row: dict[str, Any], kinds: list[str]) -> str:
 def _evidence(row: dict[str, Any], kinds: list[str], unit: str) -> str:
     """Return one sentence, with the reasons for doubt first."""
     clauses = [_DOUBTS[kind] for kind in dict.fromkeys(kinds) if kind in _DOUBTS]
-    figure = f" (r = {np.floor(100 * row['replication']) / 100:.2f})"
+    figure = f" {_correlation(row)}"
     if "replication" in kinds:
         too_few = np.isnan(row["replication"])
         place = clauses.index(_DOUBTS["replication"])

@@ -75,10 +75,11 @@ def signature_flags(
             if high or (own > rest and n_markers >= _N_TOP / 4):
                 message = (
                     f"is rich in {signature.words}: they make up {_percent(own)} of the counts "
-                    f"of its nearest cells, against {_percent(rest)} in the others."
+                    f"of its nearest cells, against {_percent(rest)} in the others"
+                    f"{f', and {n_markers} of its first markers' * bool(n_markers)}."
                 )
                 grave = n_markers >= 0.4 * _N_TOP or own >= signature.grave_fold * max(rest, 1e-9)
-                yield (k, signature.flag, message), grave
+                yield (k, signature.flag, message), bool(grave)
 
 
 def depth_flags(

@@ -77,7 +77,7 @@ class Replication(Criterion):
                 "replication": [level.replication.min() for level in levels.values()],
                 "replication_needed": [self._needed(k) for k in levels],
                 "distinctness": [level.distinctness.min() for level in levels.values()],
-                "r2": [_r2(halves.sample, usage, max(levels)) for usage in usages.values()],
+                "r2_in_all_dimensions": [_r2(halves.sample, usage) for usage in usages.values()],
             },
             list(levels),
         ).reindex(sweep.candidates or list(levels))
@@ -242,9 +242,9 @@ def _listed(ks: list[int]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _r2(sample: Basis, usage: Array, highest: int) -> float:
-    """Return the share of the variance that usages explain, in the dimensions of the highest K."""
-    points = sample.cells.load()[:, sample.dims(highest)]
+def _r2(sample: Basis, usage: Array) -> float:
+    """Return the share of the variance that usages explain. A fit's own dimensions vary with K."""
+    points = sample.cells.load()
     residuals = points - usage @ np.linalg.lstsq(usage, points)[0]
     return float(1 - np.sum(residuals**2) / (len(points) * points.var(axis=0).sum() or 1))
 
