@@ -132,16 +132,21 @@ def traded(rng, n_donors, paired):
 def mixed_cells(rng, shares, size):
     usage = np.vstack([rng.dirichlet(2.5 * each, size) for each in shares])
     seed = rng.integers(2**31)
-    return pt.simulate.counts(len(usage), 200, 5, usage=usage, depth=500, random_state=seed), usage
+    adata = pt.simulate.counts(len(usage), 200, 5, usage=usage, depth=500, random_state=seed)
+    return fitted(adata, 5), usage
 
 
-def resampled_cells(adata, rng, shares, size):
+def resampled_cells(adata, refit, rng, shares, size):
     """Draw real cells by their dominant archetype, with a random pair as the one that trades."""
     kinds = np.concatenate([rng.choice(5, size, p=each) for each in shares])
     dominant, rows = rng.permutation(5)[adata.obsm["archetypes"].argmax(axis=1)], kinds.copy()
     for kind in range(5):
         rows[kinds == kind] = rng.choice(np.flatnonzero(dominant == kind), np.sum(kinds == kind))
-    return AnnData(adata.X[rows]), np.eye(5)[kinds]
+    drawn = fitted(AnnData(adata.X[rows]), 5) if refit else adata[rows].copy()
+    drawn.obs = (
+        drawn.obs.filter(regex="^(paretope|archetypes)_").reset_index(drop=True).rename(index=str)
+    )
+    return drawn, np.eye(5)[kinds]
 
 
 def trades(n_studies=40, size=200):
@@ -157,7 +162,9 @@ def trades(n_studies=40, size=200):
     for file in ("counts/pbmc", "conditions/glioblastoma"):
         adata = pt.read(data(f"{file}.h5ad"))
         common = np.argsort(-adata.X.getnnz(axis=0))[:600]
-        sources[file] = partial(resampled_cells, fitted(adata[:, common].copy(), 5))
+        adata = fitted(adata[:, common].copy(), 5)
+        sources[file] = partial(resampled_cells, adata, False)
+        sources[f"{file}, fitted again"] = partial(resampled_cells, adata, True)
     designs = (3, False), (6, False), (4, True), (8, True)
     for (name, draw), (n_donors, paired) in product(sources.items(), designs):
         rng, rates = np.random.default_rng(n_donors), []
@@ -166,7 +173,7 @@ def trades(n_studies=40, size=200):
             samples = np.arange(adata.n_obs) // size
             adata.obs["donor"] = samples % n_donors if paired else samples
             adata.obs["treated"] = samples >= n_donors
-            order = pair_up(-correlations(truth, fitted(adata, 5).obsm["archetypes"]))
+            order = pair_up(-correlations(truth, adata.obsm["archetypes"]))
             found = pt.characterize(adata, "conditions", condition="treated", sample_key="donor")
             p, q = found.table[["p_value", "p_adjusted"]].to_numpy()[order].T <= 0.05
             rates.append([q[:2].mean(), p[2:].mean(), q[2:].mean()])

@@ -6,6 +6,7 @@ import pytest
 import scanpy as sc
 from anndata import AnnData
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import paretope as pt
 from paretope.errors import InputError
@@ -53,6 +54,12 @@ def test_sequencing_half_the_cells_less_deeply_does_not_move_their_usages():
         return np.abs(shift[:450].mean(axis=0) - shift[450:].mean(axis=0)).sum() / 2
 
     assert against_the_others() < 0.005 < against_the_others("pca")
+
+
+def test_the_number_of_threads_changes_nothing(counts):
+    with threadpool_limits(1):
+        expected = usage_of(counts)
+    np.testing.assert_array_equal(usage_of(counts), expected)
 
 
 def test_usages_are_the_same_from_disk_and_block_by_block(tmp_path, request):

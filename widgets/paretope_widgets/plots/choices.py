@@ -76,7 +76,7 @@ def splits(adata: AnnData, *, key: str = "archetypes", ax: Axes | None = None) -
     Example:
         >>> import paretope as pt
         >>> adata = pt.testing.planted()
-        >>> choice = pt.select(adata, range(2, 5))
+        >>> choice = pt.select(adata, range(2, 5), criteria="variance_explained")
         >>> ax = pt.pl.splits(adata)
     """
     details = pt.get_selection(adata, key).details

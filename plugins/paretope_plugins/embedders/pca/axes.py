@@ -9,6 +9,7 @@ from paretope.plugins import Expression
 from paretope.toolkit import Array
 from paretope.toolkit.counts import scaled_rows
 from paretope.toolkit.pca import add_products, leading_components, mirror, times
+from paretope.toolkit.threads import single_threaded_blas
 
 _MIN_SPARSE_GENES = 30  # among fewer, the directions of depth are also those of the biology
 _BLOCK = 16  # directions that one product with the cells advances
@@ -51,7 +52,8 @@ def principal_axes(expression: Expression, weights: Array, n: int) -> Axes:
     pulled -= removed @ (removed.T @ pulled) / 2
     matrix -= np.column_stack([mean, pulled, removed]) @ np.column_stack([mean, removed, pulled]).T
     n = max(min(n, len(mean) - removed.shape[1], len(shares) - 1), 1)
-    variances, loadings = leading_components(matrix.astype(np.float32), n, 1e-6)
+    with single_threaded_blas():  # in single precision, the number of threads would show
+        variances, loadings = leading_components(matrix.astype(np.float32), n, 1e-6)
     return Axes(loadings.astype(np.float64), mean, variances, matrix.diagonal().copy(), removed)
 
 
