@@ -39,7 +39,7 @@ def dimensions():
     row("Input", "All of preprocess, s", "partipy's shuffles, s", "Times faster")
     for name in ("pancreas", "pbmc"):
         counts = pt.read(data(f"counts/{name}.h5ad"))
-        own, _ = timed(lambda counts=counts: pt.preprocess(counts), 3)
+        own, _ = timed(lambda counts=counts: pt.preprocess(counts, "pca"), 3)
         logged = log_normalised(counts)
         other, _ = timed(
             lambda a=logged: partipy.compute_shuffled_pca(a, mask_var="paretope_variable"), 1

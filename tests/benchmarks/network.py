@@ -20,7 +20,7 @@ SEEDS = range(3)
 
 
 def prepared(adata):
-    pt.preprocess(adata)
+    pt.preprocess(adata, "pca")
     return adata
 
 
@@ -46,7 +46,9 @@ def accuracy():
             name,
             f"{mse.max():.4f}",
             f"{r.min():.4f}",
-            pt.select(adata, range(2, 7), optimizer="scaanet").recommended,
+            pt.select(
+                adata, range(2, 7), optimizer="scaanet", criteria="reconstruction_loss"
+            ).recommended,
         )
 
 
@@ -124,7 +126,7 @@ def cpu_time():
             subprocess.check_output([python, "-c", code], stderr=subprocess.DEVNULL).split()[-1]
         )
 
-    setup = "import jax, optax, paretope as pt; pt.preprocess(a)"
+    setup = "import jax, optax, paretope as pt; pt.preprocess(a, 'pca')"
     ours = np.median(
         [seconds(sys.executable, setup, "pt.fit(a, 4, optimizer='scaanet')") for _ in range(3)]
     )
