@@ -168,7 +168,8 @@ def _evidence(row: dict[str, Any], kinds: list[str], unit: str) -> str:
         clauses.append(f"it has {n:,} marker{'s' * (n > 1)} ({row['markers']}{', …' * (n > 3)})")
     carriers = f"it dominates {row['n_cells']:,} {unit}{'s' * (row['n_cells'] != 1)}"
     if row["n_all_samples"]:
-        carriers += f", from {row['n_samples']:.0f} of {row['n_all_samples']} samples"
+        some = f"{row['n_samples']:.0f} of {row['n_all_samples']} samples"
+        carriers += f", and at least {_CARRIES} in {some}"
     clauses.append(carriers)
     if follows := [words for kind, words in _FOLLOWS.items() if kind in kinds]:
         clauses.append(f"it follows {' and '.join(follows)}")

@@ -76,8 +76,9 @@ def signature_flags(
                 message = (
                     f"is rich in {signature.words}: they make up {_percent(own)} of the counts "
                     f"of its nearest cells, against {_percent(rest)} in the others"
-                    f"{f', and {n_markers} of its first markers' * bool(n_markers)}."
                 )
+                among = f", and {n_markers} of its first {len(markers[k][:_N_TOP])} markers"
+                message += f"{among * bool(n_markers)}."
                 grave = n_markers >= 0.4 * _N_TOP or own >= signature.grave_fold * max(rest, 1e-9)
                 yield (k, signature.flag, message), bool(grave)
 
