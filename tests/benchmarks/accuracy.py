@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline
 
 import paretope as pt
 
+BEND = "variance_explained"
 FIRST_SEED = 1000  # the rules were tuned on seeds below this
 
 
@@ -62,12 +63,12 @@ def number_of_archetypes():
         for noise, k, n_dims, alpha in product(noises, range(3, 8), (10, 20), (0.5, 1)):
             options = {"noise": noise, "concentration": alpha, "random_state": next(seeds)}
             cells = pt.simulate.points(n_cells, n_dims, k, **options).cells
-            right[noise] += pt.select(embedded(cells)).recommended == k
+            right[noise] += pt.select(embedded(cells), criteria=BEND).recommended == k
         for k, fold in product(range(3, 8), (4, 8)):
             counts = pt.simulate.counts(
                 n_cells, 600, k, fold_change=fold, depth=1500, random_state=next(seeds)
             )
-            pt.preprocess(counts)
+            pt.preprocess(counts, "pca")
             right["counts"] += pt.select(counts).recommended == k
         row(f"{n_cells:,}", *right.values())
 
@@ -84,7 +85,7 @@ def dimensions_in_noise():
                 dispersion=dispersion,
                 random_state=seed,
             )
-            pt.preprocess(noise)
+            pt.preprocess(noise, "pca")
             found += bool(pt.get_preprocessing(noise).record["dims"])
         row(dispersion, spread, found)
 
