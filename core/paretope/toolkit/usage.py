@@ -11,7 +11,7 @@ from paretope._types import Array, read_only
 from paretope.errors import InputError
 from paretope.toolkit.usage_kernels import solve_block
 
-__all__ = ["MAX_ARCHETYPES", "Usage", "isolation", "solve_usage", "usage_solver"]
+__all__ = ["MAX_ARCHETYPES", "Usage", "count_purest", "isolation", "solve_usage", "usage_solver"]
 
 MAX_ARCHETYPES = 60  # a cell's archetypes are the bits of one integer
 
@@ -100,3 +100,22 @@ def isolation(positions: Array) -> Array:
     return np.concatenate(
         [solve_usage(positions[~mask], positions[mask]).residuals for mask in others]
     )
+
+
+def count_purest(usage: Array) -> Array:
+    """Return how many of its purest cells stand for each archetype.
+
+    That is a tenth of an even share or 20, whichever is more, but no more than it dominates.
+
+    Args:
+        usage: The cells × K usages.
+
+    Returns:
+        A number for each archetype, which is at least 1.
+
+    Example:
+        >>> count_purest(np.eye(3)[[0] * 30 + [1] * 5]).tolist()
+        [20, 5, 1]
+    """
+    n_cells, k = usage.shape
+    return np.bincount(usage.argmax(axis=1), minlength=k).clip(1, max(20, n_cells // (10 * k)))

@@ -8,11 +8,11 @@ import pandas as pd
 from paretope.plugins import Cells, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.jit import kernel
-from paretope.toolkit.usage import isolation
+from paretope.toolkit.usage import count_purest, isolation
 
 Flag = tuple[int | None, str, str]  # the archetype, the kind of flag, and the message
 
-MIN_NEAREST = 20
+_MIN_CELLS = 80  # to tell that an archetype rests on one sample
 
 
 def dimension_flags(n_signal: int | None, k: int) -> Iterator[Flag]:
@@ -60,8 +60,7 @@ def _extent(usage: Array) -> Array:
 
 def nearest_cells(usage: Array) -> list[Array]:
     """Return the rows of each archetype's purest cells: a few, and none that it does not lead."""
-    most = max(MIN_NEAREST, len(usage) // (10 * usage.shape[1]))
-    sizes = np.bincount(usage.argmax(axis=1), minlength=usage.shape[1]).clip(1, most)
+    sizes = count_purest(usage)
     return [
         np.argsort(-column, kind="stable")[:n] for column, n in zip(usage.T, sizes, strict=True)
     ]
@@ -70,7 +69,7 @@ def nearest_cells(usage: Array) -> list[Array]:
 def sample_flags(nearest: list[Array], samples: pd.Series) -> Iterator[Flag]:
     """Flag archetypes whose nearest cells come from one sample that is not most of the data."""
     codes, labels = pd.factorize(samples)
-    if len(labels) < 2 or len(codes) < 4 * MIN_NEAREST:
+    if len(labels) < 2 or len(codes) < _MIN_CELLS:
         return
     overall = np.bincount(codes + 1, minlength=len(labels) + 1)[1:] / len(codes)
     for k, rows in enumerate(nearest):

@@ -7,13 +7,13 @@ import pandas as pd
 
 from paretope.plugins import Annotations
 from paretope.toolkit import Array
+from paretope.toolkit.usage import count_purest
 
 _CONDITION = re.compile(
     r"condition|treat|stim|genotype|disease|diagnos|perturb|time|stage|(?<![a-z])(day|age)",
     re.IGNORECASE,
 )
 _ELSEWHERE = 0.1  # of the cells that other samples would have if all were alike
-_MIN_PUREST = 20
 _MIN_SAMPLES = 4  # fewer may well be one of each condition
 
 
@@ -36,10 +36,9 @@ def owners(usage: Array, samples: Array, conditions: Array) -> set[int]:
 
     Where a sample's condition has no other, nothing can tell the two apart, and it is left out.
     """
-    n_cells, k = usage.shape
-    most, found = max(_MIN_PUREST, n_cells // (10 * k)), set[int]()
-    for column, size in zip(usage.T, np.bincount(usage.argmax(axis=1), minlength=k), strict=True):
-        purest = np.argsort(-column)[: np.clip(size, 1, most)]
+    found = set[int]()
+    for column, size in zip(usage.T, count_purest(usage), strict=True):
+        purest = np.argsort(-column)[:size]
         owner = int(np.bincount(samples[purest]).argmax())
         peers = conditions == np.bincount(conditions[purest]).argmax()
         others = samples != owner
