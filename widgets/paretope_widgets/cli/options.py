@@ -55,13 +55,7 @@ def parser() -> ArgumentParser:
     add("input", help="Read this file, which may also be an .npy embedding.")
     _add_reader(add)
     add("-k", "--n-archetypes", type=int, metavar="K", required=True, help="Fit K archetypes.")
-    add("--use-rep", metavar="KEY", help="Fit this embedding in obsm.")
-    add(
-        "--n-dims",
-        type=int,
-        metavar="N",
-        help="Fit N dimensions. By default the embedder chooses them.",
-    )
+    _add_space(add)
     add(
         "--seeds",
         type=int,
@@ -77,6 +71,16 @@ def parser() -> ArgumentParser:
         help="Stop a fit after S seconds. The default is 10.",
     )
     return root
+
+
+def _add_space(add: Callable[..., object], what: str = "reader's option") -> None:
+    add("--use-rep", metavar="KEY", help="Fit this embedding in obsm.")
+    add(
+        "--n-dims",
+        type=int,
+        metavar="N",
+        help="Fit N dimensions. By default the embedder chooses them.",
+    )
 
 
 def _add_reader(add: Callable[..., object], what: str = "reader's option") -> None:
@@ -127,13 +131,7 @@ def _add_run(run: ArgumentParser) -> None:
     add(
         "--batch-key", metavar="COL", help="Have the embedder merge the batches in this obs column."
     )
-    add("--use-rep", metavar="KEY", help="Fit this embedding in obsm.")
-    add(
-        "--n-dims",
-        type=int,
-        metavar="N",
-        help="Fit N dimensions. By default the embedder chooses them.",
-    )
+    _add_space(add)
 
     add = run.add_argument_group("tables (.csv, .tsv, .xlsx)").add_argument
     add(
