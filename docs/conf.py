@@ -21,6 +21,14 @@ nb_execution_timeout = 600
 nb_output_stderr = "remove"
 os.environ.pop("MPLBACKEND", None)  # the tutorials' figures go into their pages
 
+# Tutorials read public data from the folder that this names. Without it they are shown, not run.
+DATA = "PARETOPE_TEST_DATA"
+if not os.environ.get(DATA):
+    tutorials = Path(__file__).with_name("tutorials").glob("*.md")
+    nb_execution_excludepatterns = [
+        f"tutorials/{page.name}" for page in tutorials if DATA in page.read_text(encoding="utf-8")
+    ]
+
 autodoc_default_options = {"members": True, "exclude-members": "set_fit_request, set_score_request"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
