@@ -86,12 +86,11 @@ def test_the_old_format_of_spatial_data_keeps_its_own_listing(data, tmp_path):
     ("name", "shape"),
     [
         ("visium_spaceranger1", (100, 100)),
-        ("vizgen_mouse_liver", (100, 347)),
+        ("vizgen_mouse_liver", (100, 385)),
         ("xenium", (526, 27)),
     ],
 )
 def test_instruments_output_has_a_position_for_every_cell(data, name, shape):
-    pytest.importorskip("squidpy")
     adata = pt.read(data / "vendor" / name)
     (section,) = pt.get_sections(adata)
     assert adata.shape == shape and len(section.rows) == shape[0]

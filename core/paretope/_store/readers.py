@@ -1,14 +1,14 @@
 """Choosing the reader of a path, and running it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from paretope._store.files import PathLike, backup_of, is_url
 from paretope._store.stores import H5ad, Zarr
-from paretope.errors import InputError, ParetopeError, PluginError
+from paretope.errors import InputError, PluginError
 from paretope.plugins import Offer, Reader, load_offer, offers
+from paretope.toolkit.files import identify
 
 _BUILT_IN = "paretope"
 
@@ -65,6 +65,8 @@ def choose(path: Path | str, wanted: str = "cells") -> tuple[str, type[Reader]]:
                     faults.append(f"The reader {name!r} failed: {type(error).__name__}: {error}")
         if claims:
             return max(claims, key=claims.__getitem__)
+    if isinstance(path, Path) and (cause := _unread(path)):
+        raise InputError(cause)
     known = "; ".join(dict.fromkeys(formats))
     problem = (
         f"has an unknown format. The installed readers open {known}"
@@ -74,18 +76,12 @@ def choose(path: Path | str, wanted: str = "cells") -> tuple[str, type[Reader]]:
     raise InputError(" ".join([f"{path} {problem}.", *faults]))
 
 
-@contextmanager
-def reading(reader: Reader, path: PathLike) -> Iterator[None]:
-    """Turn an unexpected error into an `InputError` that names the file."""
-    try:
-        yield
-    except (ParetopeError, MemoryError):
-        raise
-    except Exception as error:  # each library has errors of its own for a damaged file
-        raise InputError(
-            f"{path} cannot be read as {reader.opens}. It may be truncated or of another format. "
-            f"({type(error).__name__}: {error})"
-        ) from error
+def _unread(path: Path) -> str | None:
+    """Say what a file is that no reader opens, or the first such file in a folder."""
+    for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+        if file.is_file() and file.stat().st_size and (cause := identify(file)):
+            return f"{file} is not read. {cause}."
+    return None
 
 
 def _ranks() -> Iterator[Mapping[str, Any]]:

@@ -25,11 +25,11 @@ from paretope._store.files import (
 from paretope._store.left_out import with_input
 from paretope._store.merging import Place, holds, merge
 from paretope._store.naming import require_column_name, require_name
-from paretope._store.readers import reading
 from paretope._store.stores import H5ad, Zarr, open_lazily
 from paretope._store.twin import Twin, require_possible
 from paretope._store.writing import put
 from paretope.errors import InputError, unknown
+from paretope.toolkit.files import checked
 
 
 def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> None:
@@ -116,7 +116,7 @@ def can_save(path: PathLike) -> bool:
 
 
 def _stored(path: Path) -> AnnData:
-    with reading(Zarr() if path.is_dir() else H5ad(), path):
+    with checked(path, (Zarr if path.is_dir() else H5ad).opens):
         return with_input(open_lazily(path), path)
 
 

@@ -1,6 +1,7 @@
 """AnnData's own formats: h5ad and zarr."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,9 @@ from anndata import AnnData
 from paretope._data import names, scratch
 from paretope._data.held import close_rewritten, held, open_h5
 from paretope._store.files import quiet_zarr
+from paretope.errors import InputError
 from paretope.plugins import LAZY_BYTES, Context, Lazy, Reader
+from paretope.toolkit.files import unpacked
 from paretope.toolkit.quiet import quietly
 
 _MAX_AUTO_CELLS = 500_000
@@ -26,17 +29,18 @@ class H5ad(Reader):
 
     contract = 1
     opens = "an h5ad file"
-    file_patterns = ("*.h5ad",)
+    file_patterns = ("*.h5ad", "*.h5ad.gz")
 
     lazy: Lazy = False
 
     def read(self, path: Path, context: Context) -> AnnData:
         """Return the file's AnnData."""
         close_rewritten()
-        if self.lazy is not False and _stays(file := open_h5(path), self.lazy):
+        may_stay = self.lazy is not False and path.suffix.lower() != ".gz"
+        if may_stay and _stays(file := open_h5(path), self.lazy):
             return _lazy(file)
-        with quietly():  # anndata warns of older layouts, and of repeated names
-            return ad.read_h5ad(path)
+        with unpacked(path) as plain, quietly():  # anndata warns of old layouts and repeated names
+            return ad.read_h5ad(plain)
 
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path:
@@ -59,7 +63,11 @@ class Zarr(Reader):
     def read(self, path: Path | str, context: Context) -> AnnData:
         """Return the store's AnnData. Text is an address for fsspec."""
         with quiet_zarr():
-            group = zarr.open_group(path.absolute() if isinstance(path, Path) else path, mode="r")
+            group = (
+                zarr.open_group(path.absolute(), mode="r")
+                if isinstance(path, Path)
+                else _remote(path)
+            )
             if "obs" not in group or "var" not in group:
                 raise ValueError("it has no obs and var")
             return _lazy(group, str(path)) if _stays(group, self.lazy) else ad.read_zarr(group)
@@ -79,11 +87,33 @@ def open_lazily(place: Path | str) -> AnnData:
     return Zarr(lazy=True).read(place, Context.seeded())
 
 
+def _remote(address: str) -> Any:
+    """Open a store whose parts can all be found. zarr takes a failed listing for an empty one."""
+    try:
+        group = zarr.open_group(address, mode="r")
+    except FileNotFoundError as error:
+        raise InputError(
+            f"There is no zarr store at {address}. Check the address. Other formats must be "
+            "downloaded first."
+        ) from error
+    with suppress(Exception):  # each file system has errors of its own for a refused listing
+        if "obs" not in group or "obs" in list(group):
+            return group
+    raise InputError(
+        f"The parts of {address} cannot be found: its server does not list folders, and it has no "
+        "consolidated metadata. Run zarr.consolidate_metadata on the store, or read a local copy."
+    )
+
+
 def _stays(group: Any, lazy: Lazy) -> bool:
     """Say whether to leave the matrices on disk."""
+    parts = [group[name] for name in ("obs", "X", "raw/X") if name in group]
+    # Before version 0.7, anndata wrote layouts that it only reads whole.
+    is_table = "obs" in group and not hasattr(group["obs"], "shape")
+    if not is_table or any("h5sparse_format" in part.attrs for part in parts):
+        return False
     if lazy != "auto":
         return bool(lazy)
-    parts = [group[name] for name in ("X", "raw/X") if name in group]
     parts += [group[p][n] for p in ("layers", "obsm", "obsp") if p in group for n in group[p]]
     return sum(map(_size, parts)) > LAZY_BYTES or _n_rows(group["obs"]) > _MAX_AUTO_CELLS
 
@@ -140,7 +170,8 @@ def _elements(group: Any, address: str | None) -> dict[str, Any]:
 
 def _annotations(obs: Any) -> pd.DataFrame:
     """Read `obs`. Very many names are kept in Arrow's compact form."""
-    if _n_rows(obs) <= names.MAX_AS_OBJECTS:
+    # anndata 0.7 kept the categories apart from their columns.
+    if _n_rows(obs) <= names.MAX_AS_OBJECTS or "__categories" in obs:
         return ad.io.read_elem(obs)
     label = None if obs.attrs["_index"] == "_index" else obs.attrs["_index"]
     columns = {name: ad.io.read_elem(obs[name]) for name in obs.attrs["column-order"]}

@@ -16,11 +16,12 @@ from paretope._data.images import Image
 from paretope._data.samples import SAMPLE_WORDS
 from paretope._store.entries import load_annotations
 from paretope._store.origin import read_origin
-from paretope._store.readers import choose, reading
+from paretope._store.readers import choose
 from paretope._types import Array
 from paretope.errors import InputError, ParetopeError, unknown
 from paretope.plugins import Reader, Region, hooks
 from paretope.plugins._registry import recreate
+from paretope.toolkit.files import checked
 from paretope.toolkit.neighbours import spacing
 
 _SECTION_COLUMN = re.compile(
@@ -226,7 +227,7 @@ def _from_reader(origin: Mapping[str, Any], region: Region) -> list[Image]:
     except ParetopeError as error:
         hooks.hook.paretope_note(text=f"The pictures in {path} are not shown. {error}")
         return []
-    with reading(reader, path):
+    with checked(path, reader.opens):
         return reader.images(path, region)
 
 

@@ -9,11 +9,12 @@ from paretope._data.images import Image
 from paretope._store.files import PathLike
 from paretope._store.left_out import with_input
 from paretope._store.origin import write_origin
-from paretope._store.readers import choose, existing, reading
+from paretope._store.readers import choose, existing
 from paretope.errors import InputError
 from paretope.plugins import Contents, Context, Reader, create, find, load_offer
 from paretope.plugins._base import validate
 from paretope.plugins._registry import provenance, require
+from paretope.toolkit.files import checked
 
 
 def read(
@@ -58,7 +59,7 @@ def read(
     common: dict[str, Any] = {"lazy": lazy, "table": table, "genes_in": genes_in}
     common |= {"drop_missing": drop_missing, "decimal": decimal, "encoding": encoding}
     plugin = _configured(place, "cells", reader, options, common)
-    with reading(plugin, place):
+    with checked(place, plugin.opens):
         contents = plugin.read(place, Context.seeded())
     contents = contents if isinstance(contents, Contents) else Contents(contents)
     require(plugin, isinstance(contents.adata, AnnData), "read must return an AnnData or Contents")
@@ -90,7 +91,7 @@ def read_image(
     """
     place: Any = existing(path)
     plugin = _configured(place, "images", reader, options, {})
-    with reading(plugin, place):
+    with checked(place, plugin.opens):
         return plugin.images(place, None)
 
 

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import zarr
 from anndata import AnnData
+from pydantic import Field
 
 from paretope import Image
 from paretope.errors import import_extra
 from paretope.plugins import Reader, Region
+
+_MARKS = ("multiscales", "bioformats2raw.layout")
 
 
 @dataclass(frozen=True)
@@ -20,19 +24,26 @@ class OmeZarr(Reader):
     supports = ("images", "urls")
     opens = "an OME-Zarr image"
 
+    series: Annotated[
+        int, Field(ge=0, description="This image is read, of those that bioformats2raw wrote.")
+    ] = 0
+
     @classmethod
     def can_open(cls, path: Path) -> bool:
-        """Look for a pyramid in the store's attributes."""
-        files = (path / "zarr.json", path / ".zattrs")
-        return any(each.is_file() and b'"multiscales"' in each.read_bytes() for each in files)
+        """Look for a pyramid in the store's attributes, or for bioformats2raw's mark."""
+        files = [file for file in (path / "zarr.json", path / ".zattrs") if file.is_file()]
+        return any(f'"{key}"' in file.read_text("utf-8") for file in files for key in _MARKS)
 
     def images(self, path: Path | str, region: Region | None) -> list[Image]:
         """Return the middle plane, placed by the store's scale and translation."""
         dask_array = import_extra("dask.array", "spatial", "Reading an OME-Zarr image")
         group = zarr.open_group(path, mode="r")
+        if "multiscales" not in group.attrs.get("ome", group.attrs):
+            group = group[str(self.series)]
         attributes = group.attrs.get("ome", group.attrs)
         pyramid = attributes["multiscales"][0]
-        axes = [axis if isinstance(axis, str) else axis["name"] for axis in pyramid["axes"]]
+        listed_axes = pyramid.get("axes", "tczyx")  # which were fixed before version 0.3
+        axes = [axis if isinstance(axis, str) else axis["name"] for axis in listed_axes]
         levels = [dask_array.from_zarr(group[each["path"]]) for each in pyramid["datasets"]]
         plane = [axes.index(axis) for axis in "yx"]
         affine = np.eye(3)
