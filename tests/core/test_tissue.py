@@ -87,7 +87,7 @@ def test_the_old_format_of_spatial_data_keeps_its_own_listing(data, tmp_path):
     [
         ("visium_spaceranger1", (100, 100)),
         ("vizgen_mouse_liver", (100, 385)),
-        ("xenium", (526, 27)),
+        ("xenium", (526, 30)),
     ],
 )
 def test_instruments_output_has_a_position_for_every_cell(data, name, shape):

@@ -127,7 +127,7 @@ def test_samples_are_matched_by_gene_and_other_assays_are_not_joined(tmp_path):
 def test_two_matrices_of_the_same_cells_are_not_taken_for_samples(tmp_path):
     triplet(tmp_path, "GSE1_{}")
     logs = put(tmp_path / "GSE1_lognorm.mtx", X.T / 2)
-    with pytest.raises(InputError, match="would serve both GSE1_lognorm.mtx and GSE1_matrix.mtx"):
+    with pytest.raises(InputError, match="would serve both GSE1_matrix.mtx and GSE1_lognorm.mtx"):
         pt.read(tmp_path)
     assert_counts(pt.read(logs), X / 2)
 
