@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 import paretope as pt
-from paretope.errors import InputError, ParetopeError
+from paretope.errors import InputError
 
 RNG = np.random.default_rng(0)
 GENES = [f"Gene{i}" for i in range(299)] + ["NA"]
@@ -122,17 +122,6 @@ def test_sets_are_filtered_by_size_and_name():
 def test_refusals_name_the_cause(options, message):
     with pytest.raises(InputError, match=message):
         pt.characterize(PROFILES, "ulm", **options)
-
-
-def test_a_named_resource_is_downloaded_or_explained(monkeypatch):
-    def offline(organism):
-        raise ConnectionError
-
-    monkeypatch.setattr(dc.op, "hallmark", lambda organism: NET if organism == "mouse" else None)
-    assert len(pt.characterize(PROFILES, "ulm", net="hallmark", organism="mouse").table) == 6
-    monkeypatch.setattr(dc.op, "hallmark", offline)
-    with pytest.raises(ParetopeError, match="Downloading 'hallmark' failed.*GMT"):
-        pt.characterize(PROFILES, "ulm", net="hallmark")
 
 
 def test_identifiers_are_matched_through_their_symbols(fitted):

@@ -42,7 +42,7 @@ def read(
         genes_in: Says that a table holds expression, and which way round.
         drop_missing: Leave out a table's rows that lack a value.
         decimal: A table's decimal mark, where its numbers do not tell.
-        encoding: A table's text encoding, if it is not Unicode or Western European.
+        encoding: A table's text encoding, if it is not UTF-8.
         **options: The reader's other options. One that it does not have is refused.
 
     Returns:

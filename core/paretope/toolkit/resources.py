@@ -13,11 +13,12 @@ from paretope.toolkit.text import Delimited
 __all__ = ["named_columns", "read_resource"]
 
 
-def read_resource(path: Path) -> pd.DataFrame:
+def read_resource(path: Path, encoding: str | None = None) -> pd.DataFrame:
     """Read a delimited file or a workbook, skipping any title above its header.
 
     Args:
         path: The file.
+        encoding: The text's encoding, if it is not UTF-8.
 
     Returns:
         The table, with every value as text.
@@ -28,13 +29,15 @@ def read_resource(path: Path) -> pd.DataFrame:
         >>> read_resource(Path("sets.csv"))["target"].tolist()
         ['Axin2', 'Lgr5']
     """
-    rows = [row for _, row in Delimited.read(path).rows()]
+    rows = [row for _, row in Delimited.read(path, encoding).rows()]
     width = statistics.mode(sum(map(bool, row)) for row in reversed(rows))
     # A title has fewer fields than the rows. So has R's header, which leaves the row names bare.
     first = next(
         n for n, row in enumerate(rows) if sum(map(bool, row)) >= max(width - 1, min(width, 2))
     )
     table, header = pd.DataFrame(rows[first + 1 :], dtype=object), rows[first]
+    while len(header) > 1 and len(header) < table.shape[1] and not table.iloc[:, -1].any():
+        table, header = table.iloc[:, :-1], header if header[-1] else header[:-1]  # trailing marks
     names = [""] * (len(header) == table.shape[1] - 1) + header
     return table.reindex(columns=range(len(names))).set_axis(names, axis=1)
 

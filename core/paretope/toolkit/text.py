@@ -2,28 +2,40 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
 
 from paretope.errors import InputError, unknown
 
-__all__ = ["WORKBOOK_SUFFIXES", "Delimited", "read_text"]
+__all__ = ["WORKBOOK_SUFFIXES", "Delimited", "Number", "read_lines", "read_text"]
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 """`Delimited.read` opens these as workbooks, and any other file as text."""
 
-# Other code pages cannot be told from a few accented names, so they must be asked for.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 100_000
+# What programs write above a table keeps to no dialect: comments, and GEO's descriptions.
+_REMARK = re.compile(r'\s*$|#[# ]|"?!\w+_')
+
+
+class Number(str):
+    """A field that a workbook holds as a number, so that its point is a decimal point.
+
+    Example:
+        >>> float(Number("1.234"))
+        1.234
+    """
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Delimited:
-    r"""A file's text, and what separates its fields.
+    r"""A file of rows, and what separates their fields. Text is read as it is needed.
 
     Example:
         >>> from pathlib import Path
@@ -34,11 +46,13 @@ class Delimited:
     """
 
     path: Path
-    """The text came from this file, which errors name."""
-    text: str
-    """This is the whole text, decoded."""
-    delimiter: str
-    """This character separates the fields."""
+    """This is the file, which errors name."""
+    delimiter: str = ","
+    """This character separates the fields of a text file."""
+    encoding: str | None = None
+    """A text file has this encoding. None stands for UTF-8."""
+    sheet: list[list[str]] | None = None
+    """These are the rows, if the file is a workbook."""
 
     @classmethod
     def read(cls, path: Path, encoding: str | None = None, sheet: str | None = None) -> "Delimited":
@@ -46,24 +60,33 @@ class Delimited:
 
         Args:
             path: The file.
-            encoding: The text's encoding, if it is not Unicode or Western European.
+            encoding: The text's encoding, if it is not UTF-8.
             sheet: The sheet, if a workbook has a table on several.
 
         Returns:
-            The text with its delimiter. A sheet is turned into comma-separated text.
+            The file with its delimiter, or with the sheet's rows.
         """
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            return cls(path, _sheet(path, sheet).to_csv(header=False, index=False), ",")
+            cells = _sheet(path, sheet).to_numpy().tolist()
+            return cls(path, sheet=[list(map(_field, row)) for row in cells])
         from clevercsv import Detector
 
-        text = read_text(path, encoding)
-        lines = [line for line in text[: 20 * _SNIFFED_CHARACTERS].splitlines() if line.strip()]
-        enough = min(_SNIFFED_CHARACTERS // max(map(len, lines)) + 4, _SNIFFED_LINES)
-        dialect = Detector().detect("\n".join(lines[:enough]), delimiters=list(",;\t| "))
-        return cls(path, text, (dialect and dialect.delimiter) or ",")
+        sample: list[str] = []
+        for line in read_lines(path, encoding):
+            if not _REMARK.match(line):
+                sample.append(line)
+            long = len(sample) > 3 and sum(map(len, sample)) > _SNIFFED_CHARACTERS
+            if long or len(sample) == _SNIFFED_LINES:
+                break
+        if not sample:
+            raise InputError(f"{path} has no rows.")
+        text = "".join(sample).rstrip("\n").replace("\0", "")
+        found = [mark for mark in ",;\t| " if mark in text]
+        dialect = Detector().detect(text, delimiters=found) if len(found) > 1 else None
+        return cls(path, (dialect and dialect.delimiter) or [*found, ","][0], encoding)
 
     def rows(self, n: int | None = None) -> Iterator[tuple[int, list[str]]]:
-        """Split the text into rows, and leave out the blank ones.
+        """Give the rows that are not blank.
 
         Args:
             n: Stop after this many rows. By default all are given.
@@ -71,56 +94,108 @@ class Delimited:
         Returns:
             For each row, the number of its last line and its stripped fields.
         """
-        reader = csv.reader(
-            io.StringIO(self.text, newline=None), delimiter=self.delimiter, strict=True
-        )
-        stripped = ((reader.line_num, [field.strip() for field in row]) for row in reader)
+        rows = self._text_rows() if self.sheet is None else enumerate(self.sheet, 1)
+        return islice((each for each in rows if any(each[1])), n)
+
+    def split(self, lines: Iterable[str], n_before: int = 0) -> Iterator[tuple[int, list[str]]]:
+        """Split some of the file's lines into rows.
+
+        Args:
+            lines: Lines that follow each other, from the start of a row to the end of one.
+            n_before: How many lines precede them.
+
+        Returns:
+            For each row, the number of its last line and its stripped fields.
+        """
+        # Unless the reader is strict, an open quote swallows the later rows.
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = n_before
         try:
-            yield from islice((each for each in stripped if any(each[1])), n)
-        except csv.Error as error:  # unless it is strict, an open quote swallows the later rows
-            raise InputError(f"A quote in {self.path} is not closed properly ({error}).") from None
+            for row in reader:
+                yield (line := n_before + reader.line_num), list(map(str.strip, row))
+        except csv.Error as error:
+            raise InputError(
+                f"A quote in line {line + 1:,} of {self.path} is not closed properly ({error})."
+            ) from None
+
+    def _text_rows(self) -> Iterator[tuple[int, list[str]]]:
+        lines = read_lines(self.path, self.encoding)
+        for n_before, line in enumerate(lines):
+            if not _REMARK.match(line):
+                yield from self.split(chain([line], lines), n_before)
+                return
+            yield n_before + 1, [field.strip('" \n') for field in line.split(self.delimiter)]
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """Return the text of a file that may be compressed.
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    r"""Read a text file that may be compressed, line by line.
 
     Args:
         path: The file. A suffix such as `.gz` tells its compression.
-        encoding: The text's encoding, if it is not Unicode or Western European.
+        encoding: The text's encoding, if it is not UTF-8.
 
     Returns:
-        The text, without a byte order mark. A missing or empty file is an `InputError`.
+        The lines, without a byte order mark, and with `\n` for any line end. A missing or empty
+        file is an `InputError`, as is one in another encoding.
 
     Example:
         >>> from pathlib import Path
-        >>> from paretope.toolkit.text import read_text
-        >>> _ = Path("name.txt").write_text("Müller glia", encoding="utf-16")
-        >>> read_text(Path("name.txt"))
-        'Müller glia'
+        >>> _ = Path("genes.txt").write_bytes(b"Alb\r\nGlul\r\n")
+        >>> list(read_lines(Path("genes.txt")))
+        ['Alb\n', 'Glul\n']
     """
     import fsspec
-    from charset_normalizer import from_bytes
 
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
         with fsspec.filesystem("file").open(str(path), compression="infer") as file:
-            content = file.read()
-        text = (
-            content.decode(encoding)
-            if encoding
-            else from_bytes(content, cp_isolation=_ENCODINGS).best()
-        )
-    except (OSError, EOFError, LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as text: {error}") from error
-    if text is None:
+            lines = io.TextIOWrapper(file, encoding or "utf-8")
+            if not (first := lines.readline().lstrip("\ufeff")):
+                raise InputError(f"{path} is empty.")
+            if "\0" in first:  # UTF-16 without its mark is valid UTF-8
+                raise UnicodeError
+            yield first
+            yield from lines
+    except UnicodeError:
         raise InputError(
-            f"{path} is not text in Unicode or a Western European encoding. Save it as UTF-8 "
-            "or, for a data table, pass encoding= (--encoding)."
-        )
-    if not (text := str(text).lstrip("\ufeff")).strip():
-        raise InputError(f"{path} is empty.")
-    return text
+            f"{path} is not text in {encoding or 'UTF-8'}. Save it as UTF-8, or pass its encoding= "
+            "(--encoding), such as cp1252 for Excel's CSV in Western Europe and America, or "
+            "utf-16 for Excel's Unicode text."
+        ) from None
+    except LookupError:
+        raise InputError(
+            f"{encoding!r} is no text encoding. Pass encoding= (--encoding) with a name such as "
+            "cp1252 or utf-16."
+        ) from None
+    except EOFError:
+        raise InputError(f"{path} is truncated. Copy or download it again.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read as text: {error}") from error
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return the whole text of a file that may be compressed.
+
+    Args:
+        path: The file. A suffix such as `.gz` tells its compression.
+        encoding: The text's encoding, if it is not UTF-8.
+
+    Returns:
+        The lines that `read_lines` gives, joined.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from paretope.toolkit.text import read_text
+        >>> _ = Path("name.txt").write_text("Müller glia", encoding="utf-16")
+        >>> read_text(Path("name.txt"), "utf-16")
+        'Müller glia'
+    """
+    return "".join(read_lines(path, encoding))
+
+
+def _field(cell: object) -> str:
+    return Number(cell) if isinstance(cell, float) else str(cell).strip()
 
 
 def _sheet(path: Path, name: str | None) -> pd.DataFrame:
@@ -128,7 +203,9 @@ def _sheet(path: Path, name: str | None) -> pd.DataFrame:
         path, None, header=None, dtype=object, na_filter=False, engine="calamine"
     )
     filled = {title: sheet for title, sheet in sheets.items() if min(sheet.shape) > 1}
-    if name is None and len(filled) != 1:
+    if not filled:
+        raise InputError(f"{path} has no sheet with more than one row and one column.")
+    if name is None and len(filled) > 1:
         raise InputError(
             f"{path} has {len(filled)} sheets with a table. "
             f"Pass table= (--table) with one of: {', '.join(sheets)}."

@@ -42,6 +42,9 @@ class Crosstalk(Characterizer):
             "archetype.",
         ),
     ] = 0.1
+    encoding: Annotated[
+        str | None, Field(description="The file has this encoding, if it is not UTF-8.")
+    ] = None
 
     @classmethod
     def example_parameters(cls, adata: Any) -> dict[str, Any]:
@@ -91,7 +94,7 @@ class Crosstalk(Characterizer):
             return self.resource
         path = Path(self.resource).expanduser()
         if path.suffix or path.is_file():
-            return read_resource(path)
+            return read_resource(path, self.encoding)
         if (liana := find_spec("liana")) is None:
             raise PluginError(
                 f"The resource {path.name!r} comes with liana. Install it with: "

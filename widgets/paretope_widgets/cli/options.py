@@ -151,7 +151,7 @@ def _add_run(run: ArgumentParser) -> None:
         metavar="MARK",
         help="Give the decimal mark, if the table leaves it in doubt.",
     )
-    add("--encoding", help="Give the text's encoding, if it is not Unicode or Western European.")
+    add("--encoding", help="Give the encoding of the table or the gene sets, if it is not UTF-8.")
 
     add = run.add_argument_group("large data").add_argument
     add(

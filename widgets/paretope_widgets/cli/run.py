@@ -101,6 +101,7 @@ def analyse(
         "sample_key": options.sample_key,
         "condition": options.condition,
         "net": options.gene_sets,
+        "encoding": options.encoding,
         "section_key": options.section_key,
     }
     asked, genes = _asked_for(options), n_genes(adata, options.layer)

@@ -60,6 +60,9 @@ class GeneSetTest(Characterizer):
         str | None,
         Field(description="Gene sets whose name matches this regular expression are left out."),
     ] = None
+    encoding: Annotated[
+        str | None, Field(description="The file has this encoding, if it is not UTF-8.")
+    ] = None
 
     @classmethod
     def example_parameters(cls, adata: Any) -> dict[str, Any]:
@@ -69,7 +72,7 @@ class GeneSetTest(Characterizer):
     def align(self, subject: Subject | Published, context: Context) -> Aligned:
         """Return the profiles, and the sets that pass the filters."""
         context.check()
-        net = load_network(self.net, self.organism)
+        net = load_network(self.net, self.organism, self.encoding)
         table = profile_table(subject, context)
         targets, genes = net["target"].factorize()
         names = spellings(subject, table.columns)

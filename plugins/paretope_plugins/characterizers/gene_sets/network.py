@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from paretope.errors import InputError, ParetopeError
+from paretope.errors import InputError, ParetopeError, unknown
 from paretope.plugins import hooks
 from paretope.toolkit.resources import named_columns, read_resource
 from paretope.toolkit.text import read_text
@@ -19,9 +19,11 @@ _WEIGHTS = ("weight", "weights", "mor", "mode_of_regulation", "tfmode", "sign", 
 _NOT_WEIGHTS = ("unnamed: ", "paretope_")  # row numbers, and what paretope adds to var
 
 
-def load_network(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
+def load_network(
+    net: str | Path | pd.DataFrame, organism: str, encoding: str | None = None
+) -> pd.DataFrame:
     """Return `source`, `target` and `weight`, with each edge once."""
-    table = _table(net, organism).reset_index(drop=True)
+    table = _table(net, organism, encoding).reset_index(drop=True)
     edges = named_columns(table, _COLUMNS, "A network")
     present = {str(name).strip().lower(): name for name in table.columns}
     given = [present[name] for name in _WEIGHTS if name in present]
@@ -70,17 +72,17 @@ def _mention_numbers(table: pd.DataFrame) -> None:
         )
 
 
-def _table(net: str | Path | pd.DataFrame, organism: str) -> pd.DataFrame:
+def _table(net: str | Path | pd.DataFrame, organism: str, encoding: str | None) -> pd.DataFrame:
     if isinstance(net, pd.DataFrame):
         return net
     path = Path(net).expanduser()
     if isinstance(net, str) and not path.suffix and not path.is_file():
         return _download(net.lower(), organism)
-    return _read_gmt(path) if ".gmt" in path.name.lower() else read_resource(path)
+    return (_read_gmt if ".gmt" in path.name.lower() else read_resource)(path, encoding)
 
 
-def _read_gmt(path: Path) -> pd.DataFrame:
-    text = read_text(path)
+def _read_gmt(path: Path, encoding: str | None) -> pd.DataFrame:
+    text = read_text(path, encoding)
     # A spreadsheet may have saved it with another delimiter.
     mark = next((mark for mark in "\t;," if mark in text), "\t")
     rows = ([field.strip('"') for field in line.split(mark)] for line in text.splitlines())
@@ -93,12 +95,12 @@ def _download(name: str, organism: str) -> pd.DataFrame:
         raise InputError(f"{name!r} is neither a file nor one of {', '.join(_DOWNLOADS)}.")
     import decoupler
 
+    if organism not in (organisms := ["human", *decoupler.op.show_organisms()]):
+        raise unknown("organism", organism, organisms)
     try:
         return getattr(decoupler.op, name)(organism=organism)
-    except OSError as error:  # requests' errors are OSErrors
+    except Exception as error:  # a reply that is cut off or is no table fails anywhere in there
         raise ParetopeError(
-            f"Downloading {name!r} failed ({type(error).__name__}). Without a network, pass a GMT "
-            f"file, or a table saved elsewhere with decoupler.op.{name}().to_csv(...)."
+            f"Downloading {name!r} failed ({type(error).__name__}: {str(error)[:200]}). Try again "
+            f"later, or pass a GMT file, or a table saved with decoupler.op.{name}().to_csv(...)."
         ) from error
-    except AssertionError as error:  # how decoupler refuses an organism
-        raise InputError(f"decoupler refused {name!r} for {organism!r}: {error}") from error

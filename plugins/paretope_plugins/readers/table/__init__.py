@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,27 +11,42 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from pydantic import Field
-from scipy import sparse
 
 from paretope.errors import InputError
 from paretope.plugins import Contents, Context, Reader
+from paretope.toolkit import Array
 from paretope.toolkit.quiet import quietly
 from paretope.toolkit.text import WORKBOOK_SUFFIXES, Delimited
-from paretope_plugins.readers.table.grid import read_grid
-
-_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", *WORKBOOK_SUFFIXES)
-_MAX_TRAITS = 100  # a wider table is taken for expression
-_MIN_SIGNS = 3
-# Families large enough that nearly every list of genes has three of their members.
-_GENE = re.compile(
-    r"ENS[A-Z]*G\d{6}.*|FBgn\d+|WBGene\d+|AT\dG\d{5}|gene[ _-]?\d+|MT-\w+|HLA-\w+|ACTB|GAPDH|MALAT1"
-    r"|(RP[LS]|SLC|COL|KRT|CXCL|CCL|CYP|ZNF|ZFP|TMEM|SOX|S100A|GAD|IL|CD)\d+[A-Z]*\d*",
-    re.IGNORECASE,
+from paretope_plugins.readers.table.annotations import (
+    annotations,
+    described_samples,
+    lookalikes,
+    naming_column,
+    summary_rows,
 )
-_CELL = re.compile(r".*[ACGT]{12}.*|(?i:cell|spot)[ _-]?\d+")
+from paretope_plugins.readers.table.grid import MAX_TRAITS, Grid, padded, tidy
+from paretope_plugins.readers.table.header import Header, find_header
+from paretope_plugins.readers.table.names import (
+    ABOUT_CELLS,
+    ABOUT_GENES,
+    CELL,
+    GENE,
+    GENE_HEADING,
+    IDENTIFIER,
+    listed,
+    matching,
+    several,
+)
+from paretope_plugins.readers.table.numerals import hold_numbers
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".gct", *WORKBOOK_SUFFIXES)
 _MONTH = re.compile(
     r"\d\d?[-. ]+(m[aä]r|mrz|sep|oct|okt|dec|dez)\w*|\d{4}-\d\d-\d\d 00:00:00", re.I
 )
+# With the genes this way round, what some of the columns and some of the rows may be about.
+_ABOUT = {"rows": (ABOUT_GENES, ABOUT_CELLS), "columns": (ABOUT_CELLS, ABOUT_GENES)}
+
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -54,43 +70,52 @@ class Table(Reader):
         Field(description="This is the decimal mark, where the numbers do not tell."),
     ] = None
     encoding: Annotated[
-        str | None,
-        Field(description="The text has this encoding, if it is not Unicode or Western European."),
+        str | None, Field(description="The text has this encoding, if it is not UTF-8.")
+    ] = None
+    header: Annotated[
+        bool | None,
+        Field(description="The first row names the columns, where it could also be data."),
     ] = None
 
     def read(self, path: Path, context: Context) -> Contents:
-        """Return the numbers as `X`, and text columns as annotations of the rows."""
+        """Return the numbers as `X`, and the other columns as annotations of the rows."""
         note = context.note
-        table = read_grid(Delimited.read(path, self.encoding, self.table), self.decimal, note)
-        numeric = np.array([kind.kind in "iuf" for kind in table.dtypes])
-        values, text = table.loc[:, numeric], _annotations(table.loc[:, ~numeric])
-        genes_in = self.genes_in or _orientation(path, text.index, values.columns)
-        if genes_in is not None:  # counts are mostly zeros, and single precision holds them
-            values = values.astype(np.float32)
-        kept = _complete_rows(path, values, self.drop_missing, note)
-        matrix, text = values.to_numpy()[kept], text[kept]
-        columns = pd.DataFrame(index=pd.Index(list(values.columns), dtype=object))
-        with quietly():  # of repeated names, which the verbs handle
-            if genes_in is None:
-                adata = AnnData(matrix.astype(np.float64), text, columns)
-            else:
-                adata = AnnData(sparse.csr_matrix(matrix), text, columns)
-                adata = adata.T if genes_in == "rows" else adata
+        source = Delimited.read(path, self.encoding, self.table)
+        header = find_header(source, self.header, note)
+        if n_above := len(header.above):
+            note(f"Skipped {n_above:,} line{'s' * (n_above > 1)} above the table.")
+        grid, naming, genes_in = self._grid(source, header)
+        headings = np.array(list(map(tidy, header.names)), object)
+        names = _row_names(grid, naming)
+
+        summaries = summary_rows(grid.text, naming, grid.numbers)
+        if left_out := [*names[summaries], *grid.remarks]:
+            shown = listed(repr(label[:40]) for label in left_out)
+            note(f"Left out the rows that are totals or remarks: {shown}.")
+        of_columns, of_rows = _ABOUT.get(genes_in or "", (None, None))
+        about_columns = matching(of_rows, names) & ~summaries
+        kept = self._complete_rows(path, grid, headings, ~(summaries | about_columns), note)
+
+        texts = {p: c.to_numpy()[kept] for p, c in grid.text.items() if p != naming}
+        filled = [(headings[place], column) for place, column in texts.items() if any(column)]
+        rows = annotations(names[kept], filled, of_columns)
+        facts = zip(
+            names[about_columns], grid.numbers.dense(about_columns, np.float64), strict=True
+        )
+        columns = annotations(
+            headings[grid.numeric], [*described_samples(header, grid.numeric), *facts], None
+        )
         if genes_in is None:
-            others = f", with {', '.join(text.columns)} as covariates" if text.shape[1] else ""
-            note(
-                f"Read the table as {adata.n_vars} traits of {adata.n_obs:,} rows{others}. "
-                "If it holds expression, pass genes_in= (--genes-in)."
-            )
-            return Contents(adata, values="traits")
-        adata.X = adata.X.tocsr()
-        if dates := list(filter(_MONTH.fullmatch, adata.var_names[adata.var_names.duplicated()])):
-            raise InputError(
-                f"A spreadsheet has turned several gene names in {path} into the date "
-                f"{dates[0]!r}. Restore the names, or remove those genes."
-            )
-        n_cells, n_genes = adata.shape
-        note(f"Read the table as {n_cells:,} cells, with {n_genes:,} genes in its {genes_in}.")
+            return _traits(grid.numbers.dense(kept, np.float64), rows, columns, note)
+        turned = genes_in == "rows"
+        obs, var = (columns, rows) if turned else (rows, columns)
+        _refuse_dates(path, var.index)
+        with quietly():  # of repeated names, which the verbs handle
+            adata = AnnData(grid.numbers.compact(kept, turned), obs, var)
+        note(f"Read the table as {len(obs):,} cells, with {len(var):,} genes in its {genes_in}.")
+        for what, slot, table in (("genes", "var", var), ("cells", "obs", obs)):
+            if table.shape[1]:
+                note(f"Kept as annotations of the {what}, in {slot}: {listed(table.columns)}.")
         return Contents(adata)
 
     @classmethod
@@ -99,58 +124,99 @@ class Table(Reader):
         adata.to_df().T.to_csv(path := folder / "counts.csv")
         return path
 
+    def _grid(self, source: Delimited, header: Header) -> tuple[Grid, int | None, str | None]:
+        """Return the data, the column that names its rows, and where the genes are."""
+        names = header.names
+        identifiers, about_genes = matching(IDENTIFIER, names), matching(ABOUT_GENES, names)
+        numeric = hold_numbers(padded(header.first_rows, len(names))) & ~identifiers
 
-def _annotations(text: pd.DataFrame) -> pd.DataFrame:
-    """Make the first column that nearly always differs the rows' names, and the rest categories."""
-    names, columns = None, {}
-    for label, column in text.items():
-        column = column.astype(object).map(lambda value: str(value).strip(), na_action="ignore")
-        if names is None and column.nunique() >= 0.9 * len(column):
-            names = column.fillna("").tolist()
-            continue
-        label = re.sub(r"[/\\]", "_", str(label)) or "label"  # a slash would make a path in a store
-        while label in columns:
-            label += "_"
-        columns[label] = column.astype("category").array
-    index = pd.Index(names or [str(row + 1) for row in range(len(text))], dtype=object)
-    return pd.DataFrame(columns, index)
+        def read(wanted: Array) -> Grid:
+            if not wanted.any():
+                raise InputError(
+                    f"{source.path} has no columns of numbers"
+                    + (" for cells or samples" if numeric.any() else "")
+                    + f". Its columns are {listed(filter(None, names))}."
+                )
+            return Grid(source, header, wanted, self.decimal)
+
+        # Length is a trait of fish, but only describes a gene. The rows' names will tell.
+        grid = read(numeric & ~about_genes if (numeric & ~about_genes).any() else numeric)
+        naming = naming_column(grid.text, names)
+        genes_in = self.genes_in or _orientation(source.path, header, grid, naming)
+        # The first rows may have misled about a column that was read as text.
+        unsure = [place for place in grid.text if not identifiers[place] and place != naming]
+        numeric[unsure] = hold_numbers(grid.text[unsure].to_numpy())
+        wanted = numeric & ~matching(_ABOUT[genes_in][0] if genes_in else None, names)
+        if (wanted != grid.numeric).any():
+            del grid
+            grid = read(wanted)
+        return grid, naming if naming in grid.text else None, genes_in
+
+    def _complete_rows(
+        self, path: Path, grid: Grid, headings: Array, data: Array, note: Note
+    ) -> Array:
+        kept = data & grid.numbers.complete
+        if not data.any():
+            raise InputError(f"{path} has no rows of data.")
+        if (kept == data).all():
+            return kept
+        counts = np.zeros(grid.numbers.n_columns, int)
+        for block in grid.numbers.blocks(data & ~kept):
+            counts += (~np.isfinite(block)).sum(axis=0)
+        lacking = compress(zip(headings[grid.numeric], counts, strict=True), counts)
+        shown = listed((f"{heading}: {count:,}" for heading, count in lacking), 20)
+        n_lacking = f"{np.count_nonzero(data & ~kept):,} of {np.count_nonzero(data):,} rows"
+        if not (self.drop_missing and kept.any()):
+            raise InputError(
+                f"{n_lacking} of {path} have missing values ({shown}). Fill them, or pass "
+                "drop_missing=True (--drop-missing) to leave those rows out."
+            )
+        note(f"Left out {n_lacking}, which have missing values ({shown}).")
+        return kept
 
 
-def _orientation(path: Path, rows: pd.Index, columns: pd.Index) -> str | None:
+def _row_names(grid: Grid, naming: int | None) -> Array:
+    if naming is None:
+        return np.array([str(row + 1) for row in range(len(grid.text))], object)
+    return grid.text[naming].to_numpy()
+
+
+def _orientation(path: Path, header: Header, grid: Grid, naming: int | None) -> str | None:
     """Return where the genes are, or None for a table of traits."""
-
-    def signs(pattern: re.Pattern[str], names: pd.Index) -> bool:
-        return sum(bool(pattern.fullmatch(name)) for name in names[:100_000]) >= _MIN_SIGNS
-
-    wide = len(columns) > _MAX_TRAITS
-    in_rows = signs(_GENE, rows) or signs(_CELL, columns)
-    in_columns = signs(_GENE, columns) or (wide and signs(_CELL, rows))
+    rows = [] if naming is None else grid.text[naming]
+    columns = list(compress(header.names, grid.numeric))
+    wide = len(columns) > MAX_TRAITS
+    in_rows = several(GENE, rows) or several(CELL, columns)
+    in_columns = several(GENE, columns) or (wide and several(CELL, rows))
     if in_rows != in_columns:
         return "rows" if in_rows else "columns"
+    is_gct = bool(header.above) and header.above[0][0] in ("#1.2", "#1.3")
+    if is_gct or (naming is not None and GENE_HEADING.fullmatch(header.names[naming])):
+        return "rows"
     if in_rows or wide:
         raise InputError(
-            f"{path} has {len(rows):,} rows and {len(columns):,} columns, and their names do not "
-            "tell which are genes. Pass genes_in= (--genes-in) as rows or columns; for traits, "
+            f"{path} has {len(grid.text):,} rows and {len(columns):,} columns, and their names do "
+            "not tell which are genes. Pass genes_in= (--genes-in) as rows or columns; for traits, "
             "pass columns and then values='traits' (--values traits)."
         )
     return None
 
 
-def _complete_rows(
-    path: Path, values: pd.DataFrame, drop_missing: bool, note: Callable[[str], None]
-) -> np.ndarray:
-    missing = ~np.isfinite(values.to_numpy(np.float32 if values.shape[1] > _MAX_TRAITS else float))
-    kept, counts = ~missing.any(axis=1), missing.sum(axis=0)
-    if kept.all():
-        return kept
-    places = np.flatnonzero(counts)
-    listed = ", ".join(f"{values.columns[place]}: {counts[place]:,}" for place in places[:20])
-    listed += f" and {len(places) - 20:,} more columns" if len(places) > 20 else ""
-    n_lacking = f"{np.count_nonzero(~kept):,} of {len(kept):,} rows"
-    if not (drop_missing and kept.any()):
+def _traits(matrix: Array, rows: pd.DataFrame, columns: pd.DataFrame, note: Note) -> Contents:
+    others = f", with {', '.join(rows.columns)} as covariates" if rows.shape[1] else ""
+    note(
+        f"Read the table as {len(columns)} traits of {len(rows):,} rows{others}. "
+        "If it holds expression, pass genes_in= (--genes-in)."
+    )
+    for heading, labels in lookalikes(rows):
+        note(f"{heading} has {listed(map(repr, labels))} as separate categories. Is that meant?")
+    with quietly():  # of repeated names
+        return Contents(AnnData(matrix, rows, columns), values="traits")
+
+
+def _refuse_dates(path: Path, genes: pd.Index) -> None:
+    if dates := list(filter(_MONTH.fullmatch, genes[genes.duplicated()])):
         raise InputError(
-            f"{n_lacking} of {path} have missing values ({listed}). Fill them, or pass "
-            "drop_missing=True (--drop-missing) to leave those rows out."
+            f"A spreadsheet has turned several gene names in {path} into the date "
+            f"{dates[0]!r}. Restore the names, or remove those genes."
         )
-    note(f"Left out {n_lacking}, which have missing values ({listed}).")
-    return kept

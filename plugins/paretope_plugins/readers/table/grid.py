@@ -1,150 +1,192 @@
-"""Which rows of a delimited file are the data, and which of its columns are numbers."""
+"""The rows below a table's header, read in blocks into numbers and text."""
 
-import io
-import re
-from collections.abc import Callable
-from pathlib import Path
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, islice
 
 import numpy as np
 import pandas as pd
 
 from paretope.errors import InputError
-from paretope.toolkit.text import Delimited
-
-_PROBED_ROWS = 60
-_NUMBER_LIKE = re.compile(r"[+\-−]?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s*%?")
-_MISSING = re.compile(r"|-+|[–?.]|n\.?/?[ad]\.?|nan|null|none|[+-]?inf|#[\w/]+[!?]?", re.IGNORECASE)
-_IDENTIFIER = re.compile(
-    r"|id|index|row|nr|no\.?|#|.+[ _.]id|.+(?-i:[a-z]I[Dd])|unnamed: 0", re.IGNORECASE
+from paretope.toolkit import Array
+from paretope.toolkit.text import Delimited, read_lines
+from paretope_plugins.readers.table.header import Header, extent
+from paretope_plugins.readers.table.names import SUMMARY
+from paretope_plugins.readers.table.numerals import (
+    NUMBER_LIKE,
+    decimal_mark,
+    have_marks,
+    to_numbers,
 )
-_SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
+from paretope_plugins.readers.table.packed import Packed
+
+MAX_TRAITS = 100  # a wider table is taken for expression, which single precision holds
+_BLOCK_CHARACTERS = 2**18
+_SWAPPED_MARKS = str.maketrans(".,", ",.")
+_GAPS = {"": "+NaN", "NA": "-NaN"}
+
+Rows = Iterable[tuple[int, list[str]]]
 
 
-def read_grid(source: Delimited, decimal: str | None, note: Callable[[str], None]) -> pd.DataFrame:
-    """Return the table under its header, with columns of floats and columns of text."""
-    path, (names, n_skipped) = source.path, _header(source, note)
-    identifiers = {place: str for place, name in enumerate(names) if _IDENTIFIER.fullmatch(name)}
+class Grid:
+    """Reads the columns that are `numeric` as `numbers`, and the others as `text`.
 
-    def parse(mark: str) -> pd.DataFrame:
-        # The lines are skipped here, since pandas counts a quoted line break in its own way.
-        lines = io.StringIO(source.text, newline=None)
-        for _ in range(n_skipped):
-            lines.readline()
-        table = pd.read_csv(
-            lines,
-            sep=source.delimiter,
-            names=range(len(names)),
-            index_col=False,
-            dtype=identifiers,
-            decimal=mark,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-            float_precision="round_trip",
+    The columns of `text` are labelled by their places. `remarks` has the first words of each row
+    that was left out because it is no data.
+    """
+
+    def __init__(
+        self, source: Delimited, header: Header, numeric: Array, decimal: str | None
+    ) -> None:
+        self._source, self._header, self._mark = source, header, decimal
+        self.numeric, self.remarks, self._has_gaps = numeric, list[str](), False
+        self._numbers_at, self._text_at = np.flatnonzero(numeric), np.flatnonzero(~numeric)
+        n_columns = len(self._numbers_at)
+        self.numbers = Packed(n_columns, np.float32 if n_columns > MAX_TRAITS else np.float64)
+        texts = [np.empty((0, len(self._text_at)), object)]
+        for numbers, text in self._blocks():
+            self.numbers.append(numbers)
+            texts.append(text)
+        columns = zip(self._text_at, np.concatenate(texts).T, strict=True)
+        self.text = pd.DataFrame(
+            {place: list(map(tidy, column)) for place, column in columns},
+            range(sum(map(len, texts))),
+            dtype=object,
         )
-        return table.dropna(how="all").dropna(axis=1, how="all")
 
-    mark = decimal or ("," if source.delimiter == ";" else ".")
-    table = parse(mark)
-    if decimal is None and (other := _other_mark(path, table, mark, source.delimiter, identifiers)):
-        table = parse(mark := other)
-    table = _without_footer(table, note)
-    for place, cells in _numbers_as_text(table, identifiers).items():
-        table[place] = _numbers(path, cells, mark, names[place])
-    return table.set_axis([names[place] for place in table.columns], axis=1).reset_index(drop=True)
+    def _blocks(self) -> Iterator[tuple[Array, Array]]:
+        source, n_before = self._source, self._header.n_lines
+        if source.sheet is not None:
+            yield self._by_field(self._rows())
+            return
+        layout = self._layout()
+        for lines in _in_blocks(islice(read_lines(source.path, source.encoding), n_before, None)):
+            yield self._at_once(lines, layout) or self._by_field(source.split(lines, n_before))
+            n_before += len(lines)
 
+    def _rows(self) -> Rows:
+        return dropwhile(lambda each: each[0] <= self._header.n_lines, self._source.rows())
 
-def _header(source: Delimited, note: Callable[[str], None]) -> tuple[list[str], int]:
-    """Return the columns' names, and how many lines precede the data."""
-    path = source.path
-    lines, rows = zip(*source.rows(_PROBED_ROWS), strict=True)
-    body = rows[len(rows) // 2 :]
-    width = max(map(len, body))
-    numeric = [
-        place
-        for place in range(min(width, 200))
-        if sum(_is_number(row, place) for row in body) * 3 > len(body)
-    ]
-    if not numeric or len(rows) < 3:
-        raise InputError(f"{path} has no columns of numbers, or fewer than three rows.")
-    for number, row in enumerate(rows[:-1]):
-        row = [""] * (len(row) == width - 1) + row  # R gives the row names no header
-        if len(row) < width or sum(bool(row[place]) for place in numeric) <= len(numeric) / 2:
-            continue  # a title
-        fields = [row[place] for place in numeric if row[place]]
-        counted = all(map(str.isdecimal, fields)) and (np.diff(list(map(int, fields))) > 0).all()
-        if (counted and len(fields) > 2) or not all(map(_NUMBER_LIKE.fullmatch, fields)):
-            bare = numeric[1:]  # only the first column of numbers may be the rows' own numbers
-            return [
-                n or (f"column {p + 1}" if p in bare else "") for p, n in enumerate(row)
-            ], lines[number]
-        note("The table has no header, so its columns are numbered.")
-        return [f"column {place + 1}" for place in range(width)], lines[number] - 1
-    raise InputError(f"{path} has no row that names its columns.")
+    def _decimal_mark(self) -> str:
+        """Look ahead for the mark, once a number needs it. Whole counts never do."""
+        if self._mark is None:
+            places = self._numbers_at.tolist()
+            rows = ((n, [row[p] for p in places if p < len(row)]) for n, row in self._rows())
+            self._mark = decimal_mark(self._source, rows)
+        return self._mark
 
+    def _layout(self) -> np.dtype:
+        """Describe a usual row for numpy, with one field for each run of numbers or of text."""
+        numeric = np.append(self.numeric, [False] * (self._header.n_fields - len(self.numeric)))
+        runs = np.split(numeric, np.flatnonzero(np.diff(numeric)) + 1)
+        return np.dtype([("", float if run[0] else object, run.shape) for run in runs])
 
-def _is_number(row: list[str], place: int) -> bool:
-    return place < len(row) and bool(_NUMBER_LIKE.fullmatch(row[place]))
-
-
-def _numbers_as_text(
-    table: pd.DataFrame, identifiers: dict[int, type[str]]
-) -> dict[int, pd.Series]:
-    """Return the filled cells of each column that pandas left as text, but that holds numbers."""
-    found = {}
-    for place, kind in table.dtypes.items():
-        if kind.kind == "O" and place not in identifiers:
-            cells = table[place].dropna().astype(str).astype(object).str.strip()
-            cells = cells[~cells.str.fullmatch(_MISSING)]
-            dates = cells.str.fullmatch(r"\d\d?\.\d\d?\.\d{2,4}")
-            if (cells.str.fullmatch(_NUMBER_LIKE) & ~dates).mean() >= 0.9:
-                found[place] = cells
-    return found
-
-
-def _pattern(mark: str) -> str:
-    """Match a number with this decimal mark, whose thousands may be set apart."""
-    groups = rf"[1-9]\d?\d?(?:[{',.'.replace(mark, '')}'’\s]\d{{3}})+"
-    return rf"[+\-−]?(?:{groups}|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?\s*%?"
-
-
-def _other_mark(
-    path: Path, table: pd.DataFrame, mark: str, delimiter: str, identifiers: dict[int, type[str]]
-) -> str | None:
-    """Return the other decimal mark, if the numbers that pandas could not read show it."""
-    other = ",.".replace(mark, "")
-    cells = pd.concat([pd.Series(dtype=object), *_numbers_as_text(table, identifiers).values()])
-    fits, fits_other = (cells.str.fullmatch(_pattern(each)).astype(bool) for each in (mark, other))
-    if (fits_other & ~fits).sum() > (fits & ~fits_other).sum():
-        return other
-    settled = (fits & ~fits_other).any() or (table.select_dtypes("float") % 1 > 0).any(axis=None)
-    doubtful = cells[fits & cells.str.contains(other, regex=False).astype(bool)]
-    if len(doubtful) and not settled and delimiter != ",":
-        raise InputError(
-            f"In {path}, {doubtful.iloc[0]} may have decimals or thousands. "
-            "Pass decimal= (--decimal) with the decimal mark."
+    def _at_once(self, lines: list[str], layout: np.dtype) -> tuple[Array, Array] | None:
+        """Read a block of plain numbers with numpy's parser. Return None for any other."""
+        delimiter, whole, swap = self._source.delimiter, "".join(lines), self._mark == ","
+        if whole.isspace() or (delimiter != " " and f'{delimiter} "' in whole):
+            return None
+        # numpy knows neither gaps nor decimal commas. What is changed for it is changed back.
+        fill = self._has_gaps and delimiter != " " and not any(n in whole for n in _GAPS.values())
+        if fill:
+            whole = _with_nan(whole, delimiter)
+        if swap:
+            whole, delimiter = whole.translate(_SWAPPED_MARKS), delimiter.translate(_SWAPPED_MARKS)
+        try:
+            changed = whole.split("\n") if fill or swap else lines
+            rows = np.loadtxt(changed, layout, None, delimiter, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+        runs = [rows[name] for name in layout.names or ()]
+        numbers = np.hstack([run for run in runs if run.dtype != object])
+        text = np.hstack(
+            [np.empty((len(rows), 0), object), *(r for r in runs if r.dtype == object)]
         )
-    return None
+        if swap:
+            text.flat[:] = [each.translate(_SWAPPED_MARKS) for each in text.flat]
+        for gap, nan in _GAPS.items() if fill else ():
+            text.flat[:] = [each.replace(nan, gap) for each in text.flat]
+        text, surplus = np.hsplit(text, [len(self._text_at)])
+        if len(rows) != len(lines) - lines.count("\n") or any(surplus.flat):
+            return None
+        if fill and np.isnan(numbers).all(axis=1).any():  # perhaps a remark
+            return None
+        if self._mark is None and whole.count(".") > "".join(text.flat).count("."):
+            return (numbers, text) if self._decimal_mark() == "." else None
+        return numbers, text
+
+    def _by_field(self, rows: Rows) -> tuple[Array, Array]:
+        """Read numbers in any spelling, leave out remarks, and say exactly what is wrong."""
+        names, path = self._header.names, self._source.path
+        rows = [(line, row) for line, row in rows if self._is_data(line, row)]
+        cells = padded([row for _, row in rows], len(names))
+        typed = cells[:, self._numbers_at]
+        mark = self._mark or (self._decimal_mark() if have_marks(typed) else ".")
+        numbers, wrong = to_numbers(typed, mark)
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            found = typed[row, column]
+            remedy = "Correct that, or leave it empty."
+            if wrong[row].sum() > max(len(self._numbers_at) / 2, 1):
+                remedy = "Remove that line if it holds units or more names."
+            if NUMBER_LIKE.fullmatch(found):
+                remedy = f"That does not fit the decimal mark {mark!r} (decimal=). Correct it."
+            raise InputError(
+                f"The column {names[self._numbers_at[column]]!r} of {path} holds numbers, but "
+                f"line {rows[row][0]:,} has {found!r}. {remedy}"
+            )
+        self._has_gaps |= bool(np.isnan(numbers).any())
+        return numbers, cells[:, self._text_at]
+
+    def _is_data(self, line: int, row: list[str]) -> bool:
+        names, n_filled = self._header.names, len(row) - row.count("")
+        if not n_filled:
+            return False
+        label = next(filter(None, row))
+        place = row.index(label)
+        remark = n_filled == 1 and len(names) > 2 and not NUMBER_LIKE.fullmatch(label)
+        if remark or (place < len(names) and self.numeric[place] and SUMMARY.fullmatch(label)):
+            self.remarks.append(label)
+            return False
+        if len(row) > min(len(names), self._header.n_fields) and any(row[extent(names) :]):
+            raise InputError(
+                f"Line {line:,} of {self._source.path} has more fields than the header has names. "
+                f"Put quotes around any field that contains {self._source.delimiter!r}, such as a "
+                "name or a number with thousands."
+            )
+        return True
 
 
-def _numbers(path: Path, cells: pd.Series, mark: str, name: str) -> pd.Series:
-    if not (valid := cells.str.fullmatch(_pattern(mark)) & cells.str.contains(r"\d")).all():
-        raise InputError(
-            f"The column {name!r} of {path} holds numbers, but also {cells[~valid].iloc[0]!r}. "
-            "Correct that, or leave it empty."
-        )
-    plain = cells.str.replace("−", "-").str.replace(rf"[^\deE+\-{mark}]", "", regex=True)
-    return plain.str.replace(mark, ".").astype(float)
+def padded(rows: list[list[str]], width: int) -> Array:
+    """Return the rows as an array of text that is `width` wide."""
+    even = [row if len(row) == width else (row + [""] * width)[:width] for row in rows]
+    return np.array(even, object).reshape(len(rows), width)
 
 
-def _without_footer(table: pd.DataFrame, note: Callable[[str], None]) -> pd.DataFrame:
-    """Drop remarks and a row of totals below the data; the totals would become an archetype."""
-    while len(table) > 1:
-        filled = table.iloc[-1].dropna()
-        label = next((value.strip() for value in filled if isinstance(value, str)), "")
-        remark = len(filled) == 1 and table.shape[1] > 2 and " " in label
-        if not (remark or _SUMMARY.fullmatch(label)):
-            break
-        note(f"Left out the last row, {label!r}.")
-        table = table.iloc[:-1].copy()
-    return table
+def tidy(text: str) -> str:
+    """Strip the text, and write its accents in one way, as macOS does not."""
+    return unicodedata.normalize("NFC", text).strip("\0").strip()
+
+
+def _with_nan(lines: str, delimiter: str) -> str:
+    for gap, nan in _GAPS.items():
+        for before, after in ((delimiter, delimiter),) * 2 + ((delimiter, "\n"), ("\n", delimiter)):
+            lines = lines.replace(before + gap + after, before + nan + after)
+    return lines
+
+
+def _in_blocks(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Gather lines, and end no block inside a quoted field."""
+    block: list[str] = []
+    size = n_quotes = 0
+    for line in lines:
+        block.append(line)
+        size += len(line)
+        if '"' in line:
+            n_quotes += line.count('"')
+        # A lone quote, as in 5" or 3", opens no field, and must not make one block of the rest.
+        if size >= _BLOCK_CHARACTERS * (2 if n_quotes % 2 else 1):
+            yield block
+            block, size, n_quotes = [], 0, 0
+    if block:
+        yield block
