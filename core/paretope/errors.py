@@ -1,5 +1,6 @@
 """The errors that paretope raises on purpose."""
 
+import difflib
 import numbers
 import warnings
 from collections.abc import Iterable
@@ -53,7 +54,7 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     Args:
         what: The kind of thing that was asked for.
         name: The name that was given.
-        valid: The names to choose from. The message lists the first 30.
+        valid: The names to choose from. Of more than 30, the message lists the closest.
 
     Returns:
         The error, for the caller to raise.
@@ -62,7 +63,13 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
         >>> print(pt.errors.unknown("layer", "raw", ["counts", "spliced"]))
         Unknown layer 'raw'. Choose from 'counts', 'spliced'.
     """
+    valid = list(valid)
     names = [repr(choice) for choice in valid]
+    if len(names) > _MAX_CHOICES:
+        texts = {str(choice).lower(): choice for choice in valid}
+        if close := difflib.get_close_matches(str(name).lower(), texts, 5):
+            closest = ", ".join(repr(texts[each]) for each in close)
+            return InputError(f"Unknown {what} {name!r}. The closest names are {closest}.")
     if not names:
         return InputError(f"Unknown {what} {name!r}: there is none.")
     more = f" and {len(names) - _MAX_CHOICES} more" if len(names) > _MAX_CHOICES else ""

@@ -21,7 +21,8 @@ def if_current(get: Callable[..., Result], *arguments: Any) -> Result | None:
 
 def n_genes(adata: AnnData, layer: str | None = None) -> int:
     """Count the genes that can be read, which is none where there is only an embedding."""
-    return adata.n_vars if adata.X is not None or layer is not None else 0
+    found = adata.X is not None or any(adata.layers) or adata.raw is not None
+    return adata.n_vars if found or layer is not None else 0
 
 
 def placements(adata: AnnData) -> list[pt.Placement]:

@@ -203,9 +203,14 @@ def preprocess_fields(adata: "AnnData | None") -> list[Field]:
     """Return the options that `preprocess` has for every embedder."""
     kinds = (None, "counts", "log", "scaled", "traits")
     holds = "Say what the matrix holds. By default its values tell."
+    matrix = "Read this layer, X or raw.X. By default the one nearest to counts is read."
+    features = "Analyse these features, such as antibodies, or all. By default the genes are."
+    rows = "Also fit empty droplets, spots beside the tissue and an instrument's background."
     return [
-        _data_field("layer", "Read this layer instead of X.", adata, "layers"),
+        Field("layer", matrix, None, choices=_matrices(adata)),
         Field("values", holds, None, choices=kinds),
+        Field("feature_types", features, None, ("string", "null"), many=True),
+        Field("all_rows", rows, False, ("boolean",)),
         _SEED,
     ]
 
@@ -214,6 +219,7 @@ def fit_fields(adata: "AnnData") -> list[Field]:
     """Return the options of `fit`, with the data's embeddings and layers to choose from."""
     embedding = "Fit this embedding. By default the preprocessing's is fitted."
     dimensions = "Fit this many dimensions. By default the embedder chooses them."
+    counts = "An optimizer that needs counts reads this layer."
     weightings = (None, "huber", "bisquare")
     return [
         _data_field("use_rep", embedding, adata, "obsm"),
@@ -221,9 +227,16 @@ def fit_fields(adata: "AnnData") -> list[Field]:
         Field("delta", "Let archetypes reach beyond the cells by this share.", 0.0, ("number",)),
         Field("robust", "Lower the weight of outliers by this rule.", None, choices=weightings),
         Field("n_restarts", "Keep the best of this many starts.", 1, ("integer",)),
-        _data_field("layer", "An optimizer that needs counts reads this layer.", adata, "layers"),
+        Field("layer", counts, None, choices=_matrices(adata)),
         _SEED,
     ]
+
+
+def _matrices(adata: "AnnData | None") -> tuple[str | None, ...]:
+    """List what `layer=` may name. `X` is a choice only where there are others."""
+    others = _names_in(adata, "layers") + ["raw.X"] * (adata is not None and adata.raw is not None)
+    with_x = adata is not None and adata.X is not None and bool(others)
+    return None, *dict.fromkeys(others + ["X"] * with_x)
 
 
 def _data_field(name: str, description: str, adata: "AnnData | None", part: str) -> Field:

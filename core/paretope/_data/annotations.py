@@ -49,6 +49,8 @@ class Annotations:
     _sample_key: str | None = None
     _sections: Callable[[str | None], Sections] = lambda _: {}
     _batch_key: str | None = None
+    _genes: Callable[[], Array] | None = None
+    _set_aside: Callable[[], Mapping[str, Any]] = dict
     read: set[str] = field(default_factory=set)
     """These are the paths of what has been read so far, such as `obs/donor`."""
 
@@ -107,10 +109,15 @@ class Annotations:
         return [] if obs is None else named_samples(obs, self._columns, self._batch_key)
 
     def var(self, name: str) -> pd.Series:
-        """Return a column of `var`, with a value for each distinct gene name."""
-        if name not in (var := getattr(self._adata, "var", ())):
+        """Return a column of `var`, with a value for each of the expression's genes."""
+        if name not in (var := getattr(self._adata, "var", {})):
             raise unknown("var column", name, var)
-        return self._adata.var[name][~self._adata.var_names.duplicated()].copy()
+        return (var[name] if self._genes is None else var[name][self._genes()]).copy()
+
+    def set_aside(self) -> dict[str, Any]:
+        """Return an `Expression` for each kind of feature that is set aside, like antibodies."""
+        found = self._set_aside().items()
+        return {kind: e if self._rows is None else e.subset(self._rows) for kind, e in found}
 
     @property
     def samples(self) -> Array | None:

@@ -13,10 +13,9 @@ from scipy import sparse
 from paretope._data.annotations import Annotations
 from paretope._data.blocks import Visit
 from paretope._data.matrix import Matrix
+from paretope._data.reading import Values
 from paretope._data.scratch import joined
-from paretope._data.survey import Values
 from paretope._data.transpose import Columns, Strip
-from paretope._data.unit import common_units
 from paretope._types import Array
 from paretope.toolkit.jit import kernel
 
@@ -44,7 +43,7 @@ class ExpressionBlock:
     rows: slice
     """These are the cells' rows among all cells."""
     raw: sparse.csr_array
-    """These are the values as they are stored."""
+    """These are the counts wherever they can be had, or else the values as `values` names them."""
     size_factors: Array | None
     """These are the cells' relative depths, or None if the values need no normalising."""
     logged: bool
@@ -55,7 +54,7 @@ class ExpressionBlock:
         """Counts over size factors, also where the stored values are their logarithms."""
         data = np.expm1(self.raw.data) if self.logged else self.raw.data
         if self.size_factors is not None:
-            factors = np.maximum(self.size_factors, np.finfo(float).tiny)
+            factors = np.where(self.size_factors > 0, self.size_factors, np.inf)
             data = _divided(data, self.raw.indptr, factors)
         return self._like_raw(data)
 
@@ -94,11 +93,11 @@ class Expression:
     symbols: "pd.Index | None"
     """These are the genes' symbols, where `genes` are identifiers and `var` has symbols."""
     values: Values
-    """This says what the matrix holds, such as `"counts"` or `"log"`."""
+    """This is `"counts"` (also if recovered), `"log"` (natural), `"scaled"` or `"traits"`."""
     whole: bool
     """This says whether all values are non-negative whole numbers."""
     size_factors: Array
-    """Each cell's relative depth is 1 if its values are normalised, and 0 if it is empty."""
+    """Each cell's relative depth is 1 if its values are normalised. A row that is no cell has 0."""
     depth: Array
     """These are the counts per cell, or the detected genes where the counts are gone."""
     context: _Run
@@ -190,13 +189,10 @@ class Expression:
 
     @cached_property
     def count_units(self) -> Array | None:
-        """What one count is in each cell's `linear` values; None unless they are scaled counts."""
-        if self.whole and self.values == "counts":
-            return 1 / np.where(self.size_factors > 0, self.size_factors, 1)
-        units = self.stack(lambda block: common_units((own := block.linear).data, own.indptr))
-        known = np.isfinite(units)
-        # Among counts, only the deepest cells hide their unit.
-        return np.where(known, units, units[known].min()) if known.mean() > 0.9 else None
+        """What one count is in each cell's `linear` values; None unless the counts are whole."""
+        if not (self.whole and self.values == "counts"):
+            return None
+        return 1 / np.where(self.size_factors > 0, self.size_factors, 1)
 
     def map(self, function: Callable[[ExpressionBlock], Result]) -> Iterator[Result]:
         """Yield `function` of each block, in order. Blocks run on this process's threads."""

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from paretope._data.blocks import Blocks, Visit
+from paretope._data.decoding import Decoding
 from paretope._data.held import require_unchanged
 from paretope._data.source import Source, reopened
 from paretope._data.transpose import by_rows
@@ -22,11 +23,12 @@ _BLOCK_ENTRIES = 1 << 23  # a block is small even if it is dense
 class Matrix:
     """Some rows of a matrix. `places` gives each stored column's place, or -1 to leave it out.
 
-    Columns with one place are summed.
+    Columns with one place are summed, after any `decoding`.
     """
 
     blocks: Blocks
     places: Array
+    decoding: Decoding | None = None
 
     @classmethod
     def of(cls, array: Any) -> "Matrix":
@@ -44,7 +46,8 @@ class Matrix:
 
     def subset(self, rows: Array | slice) -> "Matrix":
         """Return the given rows, which must ascend."""
-        return replace(self, blocks=Blocks(self.blocks.source.part(rows), self.blocks.size))
+        blocks = Blocks(self.blocks.source.part(rows), self.blocks.size)
+        return Matrix(blocks, self.places, self.decoding and self.decoding.subset(rows))
 
     def of_columns(self, columns: Array) -> "Matrix":
         """Return the given distinct columns, in that order."""
@@ -58,12 +61,14 @@ class Matrix:
         With `as_stored`, a block that is such CSR already, or is so in float32, is not copied.
         """
         whole = as_stored and np.array_equal(self.places, np.arange(len(self.places)))
-        return partial(_visit, function, self.places.astype(np.int32), whole)
+        places = self.places.astype(np.int32)
+        return partial(_visit, function, places, self.decoding, whole and self.decoding is None)
 
 
 def _visit(
     function: Callable[..., Any],
     places: Array,
+    decoding: Decoding | None,
     as_stored: bool,
     rows: slice,
     values: Any,
@@ -75,6 +80,7 @@ def _visit(
         )
 
     shape = values.shape[0], int(places.max()) + 1
+    values = decoding.from_floor(values) if decoding else values
     if sparse.issparse(values):
         values = values.tocsr()
         indices, indptr = (
@@ -87,6 +93,8 @@ def _visit(
     else:
         arrays = _from_dense(floats(np.asarray(values)), places)
     block = sparse.csr_array(arrays, shape=shape)
+    if decoding:
+        decoding.finish(block, rows)
     block.sum_duplicates()
     return function(rows, block, *own)
 

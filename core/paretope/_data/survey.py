@@ -1,8 +1,8 @@
-"""One pass that tells what a matrix holds, and that takes each cell's fingerprint."""
+"""One pass that sums each cell's values, and takes its fingerprint."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,49 +11,32 @@ from paretope._types import Array
 from paretope.errors import InputError
 from paretope.toolkit.jit import kernel
 
-Values = Literal["counts", "log", "scaled", "traits"]
-
 # The four numbers of a cell's fingerprint: a hash of its values; their mean under random weights
 # for the genes, which normalising does not change; and one of its genes with that gene's value.
 HASH, MEAN, GENE, VALUE = range(4)
 
-_MAX_LOG = 25.0  # log2 of 30 million; no logarithm of expression is larger
-
 
 @dataclass(frozen=True)
 class Survey:
-    """Each cell's sum, number of non-zero values and fingerprint, and what the values look like."""
+    """Each cell's sum, number of non-zero values and fingerprint, and the kind of all values."""
 
     totals: Array
     detected: Array
     fingerprints: Array
     whole: bool
-    looks_like: Values
+    signed: bool
 
     @classmethod
-    def of(
-        cls, matrix: Matrix, gene_ids: Array, check: Callable[[], None], *, unlog: bool = False
-    ) -> "Survey":
+    def of(cls, matrix: Matrix, gene_ids: Array, check: Callable[[], None]) -> "Survey":
         """Read the matrix once. `gene_ids` are random 64-bit numbers, one for each column."""
 
         def describe(_: slice, block: Any) -> tuple[Array, ...]:
-            data = np.expm1(block.data.clip(max=_MAX_LOG)) if unlog else block.data
-            return _describe_rows(data, block.indices, block.indptr, gene_ids)
+            return _describe_rows(block.data, block.indices, block.indptr, gene_ids)
 
-        parts = list(
-            matrix.blocks.anywhere(matrix.visiting(describe, as_stored=not unlog), check=check)
-        )
-        totals, detected, fingerprints, extremes = map(np.concatenate, zip(*parts, strict=True))
-        fractions, lowest, highest = extremes.T
-        whole, filled = not fractions.any(), totals[(detected > 0) & np.isfinite(totals)]
-        equal_sums = len(filled) > 2 and np.ptp(filled) < 1e-4 * filled.max()
-        if lowest.min() < 0:
-            looks_like: Values = "scaled"
-        elif whole or highest.max() > _MAX_LOG or equal_sums:
-            looks_like = "counts"  # raw, or divided by depth but not yet logged
-        else:
-            looks_like = "log"
-        return cls(totals, detected, fingerprints, whole and lowest.min() >= 0, looks_like)
+        parts = list(matrix.blocks.anywhere(matrix.visiting(describe, as_stored=True), check=check))
+        totals, detected, fingerprints, oddities = map(np.concatenate, zip(*parts, strict=True))
+        fractional, signed = map(bool, oddities.sum(axis=0))
+        return cls(totals, detected, fingerprints, not (fractional or signed), signed)
 
     def require_finite(self, source: str) -> None:
         """Refuse missing values in the matrix called `source`."""
@@ -70,7 +53,7 @@ def _describe_rows(
 ) -> tuple[Array, Array, Array, Array]:
     totals, detected = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
     fingerprints = np.zeros((len(totals), 4), np.uint32)
-    fractions, lowest, highest = 0, 0.0, 0.0
+    fractions, negatives = 0, 0
     for row in range(len(totals)):
         own, genes = data[indptr[row] : indptr[row + 1]], columns[indptr[row] : indptr[row + 1]]
         total, count, state, weighted = 0.0, 0, np.int64(0), 0.0
@@ -79,8 +62,7 @@ def _describe_rows(
             total += value
             count += value != 0
             fractions += value != np.floor(value)
-            if value < lowest or value > highest:
-                lowest, highest = min(lowest, value), max(highest, value)
+            negatives += int(value < 0)
             # Sums do not depend on the genes' order, and single precision not on the dtype.
             state += (gene | 1) * np.float32(value + 0.0).view(np.int32)
             weighted += value * gene
@@ -92,6 +74,4 @@ def _describe_rows(
             entry = fingerprint[HASH] % len(own)
             fingerprint[GENE] = gene_ids[genes[entry]]
             fingerprint[VALUE] = np.float32(own[entry]).view(np.uint32)
-    extremes = np.empty((1, 3))
-    extremes[0, 0], extremes[0, 1], extremes[0, 2] = fractions, lowest, highest
-    return totals, detected, fingerprints, extremes
+    return totals, detected, fingerprints, np.array([[fractions, negatives]])

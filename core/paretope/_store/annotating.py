@@ -8,7 +8,10 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.annotations import Annotations, Sections
+from paretope._store.candidates import Candidate
 from paretope._store.embeddings import Embedded
+from paretope._store.expression import all_set_aside, source_of
+from paretope._store.genes import first_of_each_name
 from paretope._store.naming import require_column_name
 from paretope._store.placements import drop_columns, get_columns
 from paretope._store.tissue import get_sections, section_inputs
@@ -18,9 +21,16 @@ from paretope.plugins import Context
 
 
 def annotations_of(
-    adata: AnnData, context: Context, rows: Array | None = None, sample_key: str | None = None
+    adata: AnnData,
+    context: Context,
+    rows: Array | None = None,
+    sample_key: str | None = None,
+    source: Candidate | None = None,
 ) -> Annotations:
-    """Return the annotations of all cells, or of the ascending `rows`."""
+    """Return the annotations of all cells, or of the ascending `rows`.
+
+    Their genes are those of `source`, or else of the latest embedding.
+    """
     read: set[str] = set()
 
     def sections(section_key: str | None) -> Sections:
@@ -33,8 +43,20 @@ def annotations_of(
 
     rows = None if rows is None or len(rows) == adata.n_obs else rows
     batch_key = made.record.get("batch_key") if (made := Embedded.find(adata)) else None
+
+    def chosen() -> Candidate:
+        return source or source_of(adata, made, None)
+
     return Annotations(
-        adata, rows, tuple(get_columns(adata)), sample_key, sections, batch_key, read
+        adata,
+        rows,
+        tuple(get_columns(adata)),
+        sample_key,
+        sections,
+        batch_key,
+        _genes=lambda: first_of_each_name(adata, chosen().features),
+        _set_aside=lambda: all_set_aside(chosen(), context),
+        read=read,
     )
 
 

@@ -25,13 +25,14 @@ def basis_of(
     own = made if space.embedding else None
     cells = widest.all_cells(adata)
     cells = space.weighted(adata, cells if len(rows) == adata.n_obs else cells.subset(rows), rows)
-    layer = expression_layer(made, None)
+    layer = expression_layer(adata, made, None)
 
     def expression() -> Expression | None:
         if not has_matrix(adata, layer) or space.of_neighbourhoods:
             return None
         try:
-            found = read_expression(adata, replace(context, quiet=True), made, glance=True)
+            quiet = replace(context, quiet=True)
+            found = read_expression(adata, quiet, made, glance=True, all_rows=True)
         except InputError:  # a fit needs only its embedding
             if own is not None:
                 raise

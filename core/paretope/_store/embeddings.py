@@ -9,7 +9,7 @@ from anndata import AnnData
 from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.source import Source
-from paretope._data.survey import Survey
+from paretope._data.survey import HASH, Survey
 from paretope._store.entries import MATRIX, digest, keys_with_role, read_entry, read_record
 from paretope._store.inputs import Inputs
 from paretope._store.matrices import has_matrix, is_vouched, locate, replaced, surveyed, unsalted
@@ -19,8 +19,9 @@ from paretope.errors import OutOfDateError
 KEY, ROLE = "paretope", "preprocessing"
 USUAL_REPS = ("X_pca", "X_pca_harmony")
 # What follows an embedding's prefix, in the names of its parts.
-SIZE_FACTOR, DEPTH, WEIGHT = "_size_factor", "_depth", "_weight"  # obs
+SIZE_FACTOR, DEPTH, WEIGHT, UNIT = "_size_factor", "_depth", "_weight", "_unit"  # obs
 MEAN, STD, VARIABLE, ELIGIBLE = "_mean", "_std", "_variable", "_eligible"  # var
+SET_ASIDE = "_set_aside"  # var
 LOADINGS = "_loadings"  # varm
 FINGERPRINTS = "_fingerprints"  # obsm: a column for each of the entry's embeddings
 
@@ -67,8 +68,8 @@ class Embedded:
     def places(self) -> list[tuple[str, str]]:
         """Where its parts lie, such as `("obsm", "X_pca")`."""
         parts = {
-            "obs": (SIZE_FACTOR, DEPTH, WEIGHT),
-            "var": (MEAN, STD, VARIABLE, ELIGIBLE),
+            "obs": (SIZE_FACTOR, DEPTH, WEIGHT, UNIT),
+            "var": (MEAN, STD, VARIABLE, ELIGIBLE, SET_ASIDE),
             "obsm": (FINGERPRINTS, MATRIX),
             "varm": (LOADINGS,),
         }
@@ -126,16 +127,21 @@ class Embedded:
         return any(has_matrix(self.adata, layer) for layer in self.locate_matrix())
 
     def recalled_survey(self, layer: str | None) -> Survey | None:
-        """Return the survey that it was made from, if the matrix is on disk and vouched for."""
+        """Return the survey of what it read, if the matrix is on disk and vouched for."""
         matrix, depth = self.record.get("matrix"), self.part("obs", DEPTH)
         if matrix is None or depth is None or self.locate_matrix() != [layer]:
             return None
-        values, whole = self.record["values"], self.record["cells_checksum"] is not None
+        whole, kind = self.record["cells_checksum"] is not None, self.record.get("reading", {})
         fingerprints, depth = unsalted(matrix, self.part("obsm", MATRIX)), depth.to_numpy(float)
-        usable = whole or values == self.record["looks_like"] == "log"
+        usable = whole or kind.get("kind") == "log"
         if usable and is_vouched(self.adata, layer, matrix, fingerprints):
-            return Survey(depth, depth, fingerprints, whole, values)
+            return Survey(depth, depth, fingerprints, whole, self.record.get("signed", False))
         return None
+
+    def has_values_of(self, survey: Survey) -> bool:
+        """Say whether a matrix has the very values that it was made from."""
+        recorded = unsalted(self.record["matrix"], self.part("obsm", MATRIX))
+        return np.array_equal(recorded[:, HASH], survey.fingerprints[:, HASH])
 
     def has_same_cells(self) -> bool:
         """Say whether the AnnData holds just the cells that it was made on, in any order."""
@@ -145,7 +151,7 @@ class Embedded:
         return stored is not None and identity(stored) == self.record["id"]
 
     def kept_cells(self) -> Array:
-        """Return a mask of the cells that have counts."""
+        """Return a mask of the rows that are cells with counts."""
         factors = self.part("obs", SIZE_FACTOR)
         return np.ones(self.adata.n_obs, bool) if factors is None else factors.to_numpy() != 0
 

@@ -262,10 +262,3 @@ def for_all_cells(values: Array, rows: Array, n_cells: int, fill: float) -> Arra
         return block
 
     return joined(map(part, range(0, n_cells, BLOCK_ROWS)), n_cells, spill=is_mapped(values))
-
-
-def per_gene(adata: AnnData, values: Array) -> Array:
-    """Spread values for the unique genes over `var`; a repeated name's later rows get zeros."""
-    spread = np.zeros((adata.n_vars, *values.shape[1:]), values.dtype)
-    spread[~adata.var_names.duplicated()] = values
-    return spread

@@ -222,7 +222,7 @@ class Lineage:
 
     def _matrix_hashes(self, key: str, layer: str | None) -> Array | None:
         made = Space.recorded(self.adata, read_record(read_entry(self.adata, key))).made(self.adata)
-        layer = expression_layer(made, layer)
+        layer = expression_layer(self.adata, made, layer) if made else layer
         if made and "matrix" in made.record and made.locate_matrix() == [layer]:
             # These stay as they are when the counts are normalised.
             return unsalted(made.record["matrix"], made.part("obsm", MATRIX))[:, HASH]

@@ -5,25 +5,30 @@ reordering. What a pass over a matrix found is remembered, so that asking again 
 """
 
 import weakref
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from anndata.utils import make_index_unique
 from scipy import sparse
 
+from paretope._data.decoding import Decoding
 from paretope._data.held import held, stamp
 from paretope._data.matrix import Matrix
+from paretope._data.reading import Reading, Values
 from paretope._data.source import Source
-from paretope._data.survey import GENE, HASH, MEAN, VALUE, Survey, Values
+from paretope._data.survey import GENE, HASH, MEAN, VALUE, Survey
 from paretope._store.entries import digest, read_entry, read_record, salt
-from paretope._store.origin import read_origin, require_found
+from paretope._store.origin import RAW, read_origin, require_found, stored_matrix
 from paretope._types import Array
 from paretope.errors import InputError, unknown
 from paretope.toolkit.jit import kernel
+
+Result = TypeVar("Result")
 
 GENE_ID = "paretope_gene_id"  # var: follows a gene when genes are renamed, dropped or reordered
 
@@ -39,6 +44,7 @@ class _Known:
     glance: tuple[Any, ...]
     survey: Survey | None = None
     verdicts: dict[tuple[str, int], bool] = field(default_factory=dict)
+    derived: dict[Hashable, Any] = field(default_factory=dict)
     memory: dict[str, dict[Any, Any]] = field(default_factory=dict)
 
 
@@ -47,7 +53,7 @@ _KNOWN: dict[int, dict[str | None, _Known]] = {}  # by an AnnData's id, and then
 
 def matrix_name(layer: str | None) -> str:
     """Return what messages call `X` or a layer."""
-    return "X" if layer is None else f"the layer {layer!r}"
+    return "X" if layer is None else RAW if layer == RAW else f"the layer {layer!r}"
 
 
 def replaced(layer: str | None) -> str:
@@ -56,25 +62,42 @@ def replaced(layer: str | None) -> str:
 
 
 def has_matrix(adata: AnnData, layer: str | None) -> bool:
-    """Say whether `X` or a layer is there, and not empty."""
-    return 0 not in adata.shape and _stored(_owner(adata), layer) is not None
+    """Say whether `X`, `raw.X` or a layer is there with all the genes, and not empty."""
+    if 0 in adata.shape or stored_matrix(_owner(adata), layer) is None:
+        return False
+    return layer != RAW or _columns_of_raw(adata) is not None
+
+
+def matrices_in(adata: AnnData) -> list[str | None]:
+    """List the matrices that can be read. `None` stands for `X`."""
+    names = [None, *filter(None, _owner(adata).layers), RAW]
+    return [name for name in names if has_matrix(adata, name)]
 
 
 def read_matrix(adata: AnnData, layer: str | None) -> Matrix:
-    """Return `X` or a layer."""
+    """Return `X`, a layer, or the columns of `raw.X` that are the AnnData's genes."""
     if not has_matrix(adata, layer):
         require_found(adata, layer)
+        if layer == RAW:
+            raise InputError(
+                "The AnnData has no raw. Leave out use_raw."
+                if adata.raw is None
+                else "raw lacks some of the genes, or names them otherwise. Analyse "
+                "adata.raw.to_adata() instead."
+            )
         if layer is not None and layer not in adata.layers:
-            raise unknown("layer", layer, filter(None, adata.layers))
+            raise unknown("layer", layer, filter(None, matrices_in(adata)))
         raise InputError("This step needs expression, and the AnnData's X is empty.")
-    return Matrix.of(_stored(adata, layer))
+    matrix = Matrix.of(stored_matrix(adata, layer))
+    columns = _columns_of_raw(adata) if layer == RAW else None
+    return matrix if columns is None else matrix.of_columns(columns)
 
 
 def gene_ids(adata: AnnData) -> Array:
     """Return a random number for each gene, drawn from the name that it first had."""
     if GENE_ID in adata.var and adata.var[GENE_ID].dtype == np.int64:
         return adata.var[GENE_ID].to_numpy()
-    return pd.util.hash_array(adata.var_names.to_numpy(object), categorize=False).view(np.int64)
+    return _hashes(adata.var_names)
 
 
 def surveyed(
@@ -91,10 +114,19 @@ def surveyed(
         matrix = read_matrix(adata, layer) if matrix is None else matrix
         survey, before = Survey.of(matrix, gene_ids(adata), check), known.survey
         if before is None or not np.array_equal(before.fingerprints, survey.fingerprints):
-            known.verdicts = {}
+            known.verdicts, known.derived = {}, {}
             known.memory = known.memory if before is None else {}
         known.survey = survey
     return known.survey
+
+
+def derived(
+    adata: AnnData, layer: str | None, key: Hashable, compute: Callable[[], Result]
+) -> Result:
+    """Return what `compute` finds in a matrix, which is kept while that stays the same."""
+    if key not in (found := _known(adata, layer).derived):
+        found[key] = compute()
+    return found[key]
 
 
 def memory_of(adata: AnnData, layer: str | None, key: str) -> dict[Any, Any]:
@@ -114,7 +146,7 @@ def describe(
     survey = surveyed(adata, layer)
     mixed = digest(survey.fingerprints[:, HASH].sum(), result)
     record = {"layer": layer, "values": values, "genes": _gene_set(adata), "salt": mixed}
-    files = None if adata.is_view else stamp(_stored(adata, layer))
+    files = None if adata.is_view else stamp(stored_matrix(adata, layer))
     record["files"] = files and _voucher(adata, files, survey.fingerprints)
     return record, survey.fingerprints ^ salt(mixed, np.uint32)
 
@@ -125,10 +157,10 @@ def vouchers(adata: AnnData, group: Any) -> list[str]:
     records = [record for entry in entries if "matrix" in (record := read_record(entry))]
     found = []
     for layer in {record["matrix"]["layer"] for record in records}:
-        matrix = _stored(_owner(adata), layer)
+        matrix = stored_matrix(_owner(adata), layer)
         in_memory = isinstance(matrix, np.ndarray) or sparse.issparse(matrix)
         if has_matrix(adata, layer) and not (in_memory and matrix.size <= _MAX_GLANCED):
-            files = stamp(held(group["X" if layer is None else f"layers/{layer}"]))
+            files = stamp(held(group[{None: "X", RAW: "raw/X"}.get(layer, f"layers/{layer}")]))
             found.append(
                 _voucher(adata, files, surveyed(adata, layer, anew=in_memory).fingerprints)
             )
@@ -147,7 +179,7 @@ def is_vouched(
     adata: AnnData, layer: str | None, record: Mapping[str, Any], expected: Array
 ) -> bool:
     """Say whether a matrix on disk is known, without reading it, to have these fingerprints."""
-    if adata.is_view or (files := stamp(_stored(adata, layer))) is None:
+    if adata.is_view or (files := stamp(stored_matrix(adata, layer))) is None:
         return False
     known = [record["files"], *read_origin(adata).get("vouchers", ())]
     return _voucher(adata, files, expected) in known
@@ -166,7 +198,7 @@ def locate(adata: AnnData, record: Mapping[str, Any], name: str) -> list[str | N
     """
     if name not in adata.obsm:
         return []
-    for layer in dict.fromkeys([record["layer"], None, *_owner(adata).layers]):
+    for layer in dict.fromkeys([record["layer"], None, *_owner(adata).layers, RAW]):
         if has_matrix(adata, layer) and _holds(adata, layer, record, name):
             return [layer]
     return [] if has_matrix(adata, record["layer"]) else [record["layer"]]
@@ -192,13 +224,17 @@ def _agrees(adata: AnnData, layer: str | None, record: Mapping[str, Any], expect
     survey = surveyed(adata, layer)
     if np.array_equal(survey.fingerprints[:, HASH], expected[:, HASH]):
         return True
-    normalised = record["values"] == "counts" and not survey.whole and survey.looks_like != "scaled"
+    normalised = record["values"] == "counts" and not (survey.whole or survey.signed)
+    if normalised:
+        reading = Reading.of(matrix := read_matrix(adata, layer))
+        normalised = reading.values != "scaled"
     if _gene_set(adata) != record["genes"]:
         return _spot_check(adata, layer, expected, exact=not normalised)
     if not normalised:
         return False
-    if survey.looks_like == "log":
-        survey = Survey.of(read_matrix(adata, layer), gene_ids(adata), lambda: None, unlog=True)
+    if reading.values == "log":
+        linear = Decoding(factor=np.log(reading.base or np.e), unlog=True)
+        survey = Survey.of(replace(matrix, decoding=linear), gene_ids(adata), lambda: None)
     found, wanted = (each[:, MEAN].view(np.float32) for each in (survey.fingerprints, expected))
     with np.errstate(invalid="ignore"):
         return bool((np.abs(found - wanted) <= _ROUNDING).all())
@@ -223,8 +259,39 @@ def _gene_set(adata: AnnData) -> str:
     return digest(gene_ids(adata).sum(), adata.n_vars)
 
 
-def _stored(adata: AnnData, layer: str | None) -> Any:
-    return adata.X if layer is None else adata.layers.get(layer)
+def _columns_of_raw(adata: AnnData) -> Array | None:
+    """Return where `raw` has each gene, also if the names have been changed on one side."""
+    raw = _owner(adata).raw
+    if adata.var_names.equals(raw.var_names):
+        return np.arange(adata.n_vars)
+    for ours in _ways_to_name(adata.var, gene_ids(adata)):
+        for theirs in _ways_to_name(raw.var):
+            if (
+                theirs.is_unique
+                and ours.is_unique
+                and (found := theirs.get_indexer(ours)).min() >= 0
+            ):
+                return found
+    return None
+
+
+def _ways_to_name(var: Any, ids: Array | None = None) -> Iterator[pd.Index]:
+    """Yield hashes of the genes' names, of their first names, and of each column of text."""
+
+    def hashes(names: Any) -> pd.Index:
+        unique = make_index_unique(pd.Index(list(map(str, names.tolist())), dtype=object))
+        return pd.Index(_hashes(unique))
+
+    yield hashes(var.index)
+    if ids is not None:
+        yield pd.Index(ids)
+    for name in var.columns if isinstance(var, pd.DataFrame) else ():
+        if var[name].dtype.kind == "O" and var[name].nunique() > 0.9 * len(var):
+            yield hashes(var[name])
+
+
+def _hashes(names: pd.Index) -> Array:
+    return pd.util.hash_array(names.to_numpy(object), categorize=False).view(np.int64)
 
 
 def _owner(adata: AnnData) -> AnnData:
@@ -237,7 +304,7 @@ def _known(adata: AnnData, layer: str | None) -> _Known:
         _KNOWN[id(adata)] = {}
         weakref.finalize(adata, _KNOWN.pop, id(adata))
     layers = _KNOWN[id(adata)]
-    glance = *_glance(_stored(_owner(adata), layer)), _checksum(gene_ids(adata))
+    glance = *_glance(stored_matrix(_owner(adata), layer)), _checksum(gene_ids(adata))
     if layer not in layers or layers[layer].glance != glance:
         layers[layer] = _Known(glance)
     return layers[layer]

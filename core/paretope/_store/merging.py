@@ -77,7 +77,8 @@ def _twin(stored: AnnData) -> AnnData:
     parts = {part: dict(getattr(stored, part)) for part in ("obsm", "varm", "uns")}
     layers = {name: layer for name, layer in stored.layers.items() if name}
     obs, var = stored.obs.copy(deep=False), stored.var.copy()
-    return assembled(obs, X=stored.X, layers=layers, var=var, **parts)
+    raw = stored.raw and {"X": stored.raw.X, "var": stored.raw.var}
+    return assembled(obs, X=stored.X, layers=layers, raw=raw, var=var, **parts)
 
 
 def _take_result(adata: AnnData, merged: AnnData, key: str) -> list[Place]:

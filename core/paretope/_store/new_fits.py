@@ -25,7 +25,8 @@ from paretope._store.entries import (
     with_archetypes,
     write_entry,
 )
-from paretope._store.fits import Fit, as_fit, for_all_cells, pack_traits, per_gene
+from paretope._store.fits import Fit, as_fit, for_all_cells, pack_traits
+from paretope._store.genes import gene_rows, per_gene
 from paretope._store.inputs import Inputs
 from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, projections_of
 from paretope._store.matrices import GENE_ID, describe, gene_ids
@@ -94,13 +95,16 @@ class NewFit:
         }
         if traits is not None:
             entry["traits"] = pack_traits(traits)
-        if model.state and model.programs is not None:  # the state is laid out by these genes
-            entry["genes"] = np.array(adata.var_names.unique(), dtype=object)
+        programs = None
+        if model.programs is not None:
+            genes = gene_rows(adata, space.made(adata))
+            programs = per_gene(genes, model.programs.T)
+            if model.state:  # it is laid out by these genes
+                entry["genes"] = np.array(adata.var_names[genes], dtype=object)
         if SELECTION in old and not Lineage(adata).problem(key, SELECTION):
             entry[SELECTION] = old[SELECTION]
         if repeats and FINDINGS in old:
             entry[FINDINGS] = old[FINDINGS]
-        programs = None if model.programs is None else per_gene(adata, model.programs.T)
         return cls(adata, as_fit(adata, key, entry, obsm, programs), entry, obsm, repeats)
 
     def store(self, verdicts: pd.DataFrame, flags: pd.DataFrame) -> None:

@@ -10,6 +10,7 @@ from paretope._store.entries import read_entry, to_record, versioned
 from paretope.errors import InputError
 
 KEY = "paretope_origin"
+RAW = "raw.X"  # stands for that matrix wherever a layer is named
 
 
 def read_origin(adata: AnnData) -> dict[str, Any]:
@@ -23,10 +24,17 @@ def table_path(adata: AnnData, store: Path) -> Path:
     return store / "tables" / table if table is not None and (store / "tables").is_dir() else store
 
 
+def stored_matrix(adata: AnnData, layer: str | None) -> Any:
+    """Return `X`, `raw.X` or a layer as it is stored, or None if it is absent."""
+    if layer == RAW:
+        return None if adata.raw is None else adata.raw.X
+    return adata.X if layer is None else adata.layers.get(layer)
+
+
 def require_found(adata: AnnData, layer: str | None) -> None:
     """Say why `X` or a layer is absent, if it was left in an input that `read` could not use."""
-    matrix = adata.X if layer is None else adata.layers.get(layer)
-    name = "X" if layer is None else f"layers/{layer}"
+    matrix = stored_matrix(adata, layer)
+    name = {None: "X", RAW: "raw"}.get(layer, f"layers/{layer}")
     if matrix is None and (facts := read_origin(adata).get("left_out", {}).get(name)):
         raise InputError(
             f"This step needs {name}, which was left out of these results. It was in "

@@ -1,7 +1,7 @@
 """Storing what an embedder returned, and reading it back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from anndata import AnnData
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._store import embeddings as stored
+from paretope._store.decided import Decided
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import (
     MATRIX,
@@ -23,10 +24,11 @@ from paretope._store.entries import (
     write_entry,
 )
 from paretope._store.expression import checksum
-from paretope._store.fits import for_all_cells, per_gene
+from paretope._store.fits import for_all_cells
+from paretope._store.genes import per_gene
 from paretope._store.inputs import Inputs
 from paretope._store.lineage import Lineage
-from paretope._store.matrices import GENE_ID, describe, gene_ids, surveyed
+from paretope._store.matrices import GENE_ID, describe, gene_ids
 from paretope._store.placements import drop_columns
 from paretope.errors import InputError
 from paretope.plugins import Embedder, Embedding, Encoder, hooks
@@ -81,7 +83,8 @@ def read_encoder(made: Embedded, rep: str, dims: list[int]) -> Encoder | None:
     plugin, state = recreate(Embedder, made.record["embedder"]), unpack_state(entry)
     if type(plugin).place is Embedder.place:
         return None
-    depth = made.record["median_depth"] if made.record["values"] == "counts" else None
+    counted = made.record["values"] == "counts" or made.record.get("recovered")
+    depth = made.record["median_depth"] if counted else None
     genes = pd.Index(entry["genes"], dtype=object)
     return Encoder(genes, depth, lambda block: plugin.place(state, block)[:, dims])
 
@@ -89,11 +92,12 @@ def read_encoder(made: Embedded, rep: str, dims: list[int]) -> Encoder | None:
 def write_embedding(
     before: Embedded,
     embedding: Embedding,
+    decided: Decided,
     everything: Expression,
     expression: Expression,
     record: dict[str, Any],
 ) -> None:
-    """Store the embedding of `expression`, which is the cells of `everything` that have counts."""
+    """Store the embedding of `expression`, which is the rows of `everything` that are cells."""
     adata, key, prefix, context = before.adata, before.key, before.prefix, expression.context
     own, rows = before.own_reps(), np.flatnonzero(everything.size_factors)
     results = [each for each in (embedding.coordinates, embedding.corrected) if each is not None]
@@ -107,11 +111,11 @@ def write_embedding(
             f"obsm[{wanted[-1]!r}] is yours, and is kept. Fits use the new obsm[{reps[-1]!r}] "
             f"unless you pass use_rep={wanted[-1]!r}."
         )
-    # Cells without counts lie at the origin, since other tools cannot take NaN.
+    # Rows that are left out lie at the origin, since other tools cannot take NaN.
     obsm = {r: for_all_cells(e, rows, adata.n_obs, 0) for r, e in zip(reps, results, strict=True)}
     fingerprints = np.column_stack([Cells(each).fingerprints() for each in obsm.values()])
-    identity, survey = stored.identity(fingerprints), surveyed(adata, record["layer"])
-    matrix, of_matrix = describe(adata, record["layer"], expression.values, identity)
+    identity, source, reading = stored.identity(fingerprints), decided.source, decided.reading
+    matrix, of_matrix = describe(adata, source.layer, reading.values, identity)
     obsm |= {prefix + stored.FINGERPRINTS: fingerprints, prefix + MATRIX: of_matrix}
     (mean, std), variable, dims = expression.moments, embedding.variable, embedding.dims
     variable = std > 0 if variable is None else np.asarray(variable)
@@ -121,9 +125,14 @@ def write_embedding(
         "order": 1 + (latest.record.get("order", 0) if latest else 0),
         "matrix": matrix,
         "inputs": Inputs(adata, fingerprints).record(expression.annotations.read),
-        "values": expression.values,
-        "looks_like": survey.looks_like,
-        "median_depth": float(np.median(survey.totals[rows])),
+        "layer": source.layer,
+        "values": reading.values,
+        "looks_like": source.reading().values,
+        "reading": asdict(reading),
+        "recovered": reading.recovers,
+        "signed": decided.given.signed,
+        "set_aside": int(np.count_nonzero(~source.features)),
+        "median_depth": float(np.median(decided.tally.totals[rows])),
         "cells_checksum": checksum(expression),
         "n_variable": int(variable.sum()),
         "dims": sorted(map(int, range(results[0].shape[1]) if dims is None else dims)),
@@ -145,18 +154,23 @@ def write_embedding(
     adata.obs[prefix + stored.SIZE_FACTOR] = everything.size_factors
     adata.obs[prefix + stored.DEPTH] = everything.depth
     for name, column in {stored.MEAN: mean, stored.STD: std, stored.VARIABLE: variable}.items():
-        adata.var[prefix + name] = per_gene(adata, column)
-    drop_columns(adata, [prefix + stored.WEIGHT])
+        adata.var[prefix + name] = per_gene(decided.gene_rows, column)
+    drop_columns(adata, [prefix + stored.WEIGHT, prefix + stored.UNIT])
+    if decided.units is not None:
+        adata.obs[prefix + stored.UNIT] = decided.units
     if embedding.weights is not None:
         weights = for_all_cells(embedding.weights[:, None], rows, adata.n_obs, 0)
         adata.obs[prefix + stored.WEIGHT] = weights[:, 0]
-    adata.var.drop(columns=prefix + stored.ELIGIBLE, errors="ignore", inplace=True)
+    masks = [prefix + stored.ELIGIBLE, prefix + stored.SET_ASIDE]
+    adata.var.drop(columns=masks, errors="ignore", inplace=True)
+    if not source.features.all():
+        adata.var[prefix + stored.SET_ASIDE] = ~source.features
     if embedding.eligible is not None:
-        adata.var[prefix + stored.ELIGIBLE] = per_gene(adata, embedding.eligible)
+        adata.var[prefix + stored.ELIGIBLE] = per_gene(decided.gene_rows, embedding.eligible)
     adata.var[GENE_ID] = gene_ids(adata)
     adata.varm.pop(prefix + stored.LOADINGS, None)
     if embedding.loadings is not None:
-        adata.varm[prefix + stored.LOADINGS] = per_gene(adata, embedding.loadings)
+        adata.varm[prefix + stored.LOADINGS] = per_gene(decided.gene_rows, embedding.loadings)
     for name in own:
         del adata.obsm[name]
     adata.obsm.update(obsm)

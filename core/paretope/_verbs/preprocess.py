@@ -1,6 +1,7 @@
 """From a matrix to an embedding."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,25 +10,21 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope import defaults
+from paretope._data.background import IN_TISSUE
 from paretope._data.expression import Expression
-from paretope._data.survey import Values
+from paretope._data.reading import Values
 from paretope._fitting.checks import is_matrix, is_state
 from paretope._store.annotating import annotations_of
+from paretope._store.candidates import named_layer
 from paretope._store.embeddings import KEY, ROLE, USUAL_REPS, Embedded
 from paretope._store.entries import require_free
-from paretope._store.expression import survey_expression
+from paretope._store.expression import decide
+from paretope._store.matrices import has_matrix
 from paretope._store.preprocessing import write_embedding
 from paretope.errors import InputError
 from paretope.plugins import Context, Embedder, Embedding, create
 from paretope.plugins._context import Seed, seed_record
 from paretope.plugins._registry import blame, provenance, require
-
-_READINGS = {
-    "counts": "counts, which are normalised and logged as they are read",
-    "log": "log-normalised values, which are used as they are",
-    "scaled": "scaled values, which are used as they are",
-    "traits": "traits, which are standardised",
-}
 
 
 def preprocess(
@@ -35,7 +32,10 @@ def preprocess(
     embedder: str | Embedder = defaults.EMBEDDER,
     *,
     layer: str | None = None,
+    use_raw: bool | None = None,
     values: Values | None = None,
+    feature_types: str | Sequence[str] | None = None,
+    all_rows: bool = False,
     key_added: str | None = None,
     random_state: Seed = 0,
     cancel: threading.Event | None = None,
@@ -49,8 +49,14 @@ def preprocess(
     Args:
         adata: Cells × genes, or individuals × traits.
         embedder: A plugin's name, or a configured instance.
-        layer: Read this layer instead of `X`.
+        layer: Read this layer, or `"X"`. By default `X` is read, unless a layer or `raw` holds
+            values that are nearer to counts.
+        use_raw: True reads `raw.X`, for the genes in `var`. False reads `X`, or the `layer`.
         values: What the matrix holds. By default the values themselves tell.
+        feature_types: Analyse the features of these types, such as `"antibodies"`, or `"all"`. By
+            default the genes are analysed, and any other features are set aside.
+        all_rows: Also fit the rows that seem to be no cells: empty droplets, spots beside the
+            tissue, and an instrument's background.
         key_added: Store the embedding in `obsm` under this name, beside any others. By default the
             embedder names it, and the default embedder's name for it is `X_pca`.
         random_state: Seeds every random choice.
@@ -77,12 +83,24 @@ def preprocess(
     if key in adata.obsm and not before.own_reps(key):
         raise InputError(f"obsm[{key!r}] holds other data. Choose another key_added.")
     context = Context.seeded(random_state, cancel)
-    everything = survey_expression(adata, context, layer, values)
+    layer = named_layer(layer, use_raw)
+    decided = decide(adata, context, layer, values, feature_types)
+    for sentence in decided.sentences():
+        context.note(sentence)
+    if layer is None and decided.source.layer is not None and has_matrix(adata, None):
+        context.note("X is further from counts. To read it all the same, pass layer='X'.")
+    cells = np.ones(adata.n_obs, bool) if all_rows else decided.cells(context)
+    everything = decided.expression(cells)
+    everything = replace(everything, size_factors=everything.size_factors * cells)
     rows = np.flatnonzero(everything.size_factors)
-    expression = replace(everything, annotations=annotations_of(adata, context)).subset(rows)
-    context.note(f"Read {adata.n_obs:,} × {adata.n_vars:,} {_READINGS[expression.values]}.")
-    if n_empty := adata.n_obs - len(rows):
+    if not cells.all():
+        context.note("Those rows get NaN usages. To fit them too, pass all_rows=True.")
+    if n_empty := np.count_nonzero(cells) - len(rows):
         context.note(f"{n_empty:,} cells have no counts, and are left out of fits.")
+    annotations = annotations_of(adata, context, source=decided.source)
+    if not cells.all() and IN_TISSUE in adata.obs:
+        annotations.read.add(f"obs/{IN_TISSUE}")
+    expression = replace(everything, annotations=annotations).subset(rows)
     with blame(plugin):
         embedding = plugin.embed(expression, context)
     _check(plugin, embedding, expression)
@@ -91,11 +109,16 @@ def preprocess(
         "embedder": made_by,
         "criteria": plugin.criteria,
         "relearns": type(plugin).relearn is not Embedder.relearn,
-        "layer": layer,
+        "asked": {
+            "layer": layer,
+            "values": values,
+            "feature_types": [feature_types] if isinstance(feature_types, str) else feature_types,
+            "all_rows": bool(all_rows),
+        },
         "key_added": key_added,
         "random_state": seed_record(random_state),
     }
-    write_embedding(before, embedding, everything, expression, record)
+    write_embedding(before, embedding, decided, everything, expression, record)
 
 
 def _check(plugin: Embedder, result: Any, expression: Expression) -> None:

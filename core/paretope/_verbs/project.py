@@ -85,6 +85,7 @@ def project(
         result = plugin.map(subject, expression, context)
     result = result if isinstance(result, Mapped) else Mapped(result)
     values = _checked(plugin, result.values, target.n_obs, len(subject.names))
+    values = np.where(expression.size_factors[:, None] > 0, values, np.nan)
     check_per_cell(plugin, result.per_cell, target.n_obs)
     old = own_columns(read_entry(target, name))
     columns = new_columns(target, name, result.per_cell, np.arange(target.n_obs), old)
@@ -92,7 +93,7 @@ def project(
     source = fit_id(read_entry(reference, key)) if fitted else digest(subject.profiles.to_numpy())
     identity = digest(source, made_by["name"], made_by["parameters"])
     matrix, fingerprints = describe(
-        target, expression_layer(made, layer), expression.values, identity
+        target, expression_layer(target, made, layer), expression.values, identity
     )
     record: dict[str, Any] = {"id": identity, "fit_key": key if fitted else None, "matrix": matrix}
     record["inputs"] = Inputs(target, fingerprints).record(expression.annotations.read)

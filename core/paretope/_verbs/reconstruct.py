@@ -12,6 +12,7 @@ from paretope._verbs.choosing import CellChoice, chosen_rows
 from paretope._verbs.subjects import fitted_subject
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context
+from paretope.toolkit.genes import find_gene, spellings
 from paretope.toolkit.profiles import regressed_programs
 
 _MAX_VALUES = 250_000_000  # 2 GB
@@ -48,14 +49,18 @@ def reconstruct(
     rows, network = chosen_rows(adata, fit, cells), subject.network
     names = subject.expression.genes if network is None else network.genes
     wanted = names if genes is None else pd.Index([genes] if isinstance(genes, str) else genes)
-    for gene in wanted.difference(names)[:1]:
-        raise unknown("gene", gene, names)
+    columns = names.get_indexer(wanted)
+    for place in np.flatnonzero(columns < 0):
+        known = spellings(subject, names) if network is None else [names]
+        if (column := find_gene(known, wanted[place])) is None:
+            raise unknown("gene", wanted[place], dict.fromkeys(np.concatenate(known)))
+        columns[place] = column
     if len(rows) * len(wanted) > _MAX_VALUES:
         raise InputError(
             f"{len(rows):,} cells × {len(wanted):,} genes exceeds the limit of {_MAX_VALUES:,} "
             "values. Pass fewer genes or cells."
         )
-    columns, usage = names.get_indexer(wanted), fit.usage[rows]
+    usage = fit.usage[rows]
     if network is None:
         shares = usage @ regressed_programs(subject.expression, subject.usage)[:, columns]
     else:

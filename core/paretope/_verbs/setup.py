@@ -54,4 +54,4 @@ class Setup:
             return np.log1p(depth * programs) @ genes.loadings + genes.offset
 
         counts = Counts(replace(expression, annotations=annotations), embed)
-        return cls(space, rows, cells, annotations, counts, (expression_layer(made, layer),))
+        return cls(space, rows, cells, annotations, counts, (expression_layer(adata, made, layer),))

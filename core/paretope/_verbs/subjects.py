@@ -17,8 +17,9 @@ from paretope._store.annotating import annotations_of
 from paretope._store.basis import basis_of
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import read_entry
-from paretope._store.expression import read_counts, read_expression, with_moments
+from paretope._store.expression import expression_layer, read_counts, read_expression, with_moments
 from paretope._store.fits import Fit, current_placement
+from paretope._store.genes import gene_rows
 from paretope._store.lineage import Lineage
 from paretope._store.preprocessing import read_encoder
 from paretope._store.space import Space
@@ -113,14 +114,15 @@ def fitted_subject(
         len(rows) == adata.n_obs,
         annotations_of(adata, context, rows, fit.record.get("sample_key")),
     )
+    stored = _StoredFit(lineage, fit, rows, annotations, context, space)
     return Subject(
         fit.names,
         fit.usage if everyone else Cells(fit.usage).subset(rows).load(),
         annotations,
         fit.positions,
         (fit.cells if everyone else fit.cells.subset(rows)).kept(),
-        None if fit.programs is None else read_only(fit.programs[:, ~adata.var_names.duplicated()]),
-        _StoredFit(lineage, fit, rows, annotations, context, space),
+        None if fit.programs is None else read_only(fit.programs[:, gene_rows(adata, stored.made)]),
+        stored,
     )
 
 
@@ -141,7 +143,7 @@ class _StoredFit:
         return Space.recorded(self.lineage.adata, self.fit.record).made(self.lineage.adata)
 
     def expression(self) -> Expression:
-        return self.loaded or self._read(read_expression, None)
+        return self.loaded or self._read(partial(read_expression, all_rows=True), None)
 
     def basis(self) -> Basis:
         adata, record = self.lineage.adata, self.fit.record
@@ -210,10 +212,11 @@ class _StoredFit:
         found = reader(adata, self.context, made, layer)
         if self.fit.record["embedding"] and made and not made.locate_matrix():
             Lineage(adata).require(self.fit.key)  # this pass saw an edit that a glance had missed
+        layer = layer if made else expression_layer(adata, None, layer)
         self.annotations.read.update(["genes", f"layers/{layer}" if layer else "expression"])
         found = found.subset(self.rows)
         found = replace(found, annotations=self.annotations)
-        return with_moments(made, found) if reader is read_expression else found
+        return with_moments(made, found) if reader is not read_counts else found
 
 
 def _nearest_mixture(positions: Array, coordinates: Array) -> Array:

@@ -1,5 +1,7 @@
 """One value a cell, by name, for colouring."""
 
+from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -7,14 +9,19 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.cells import Cells
+from paretope._data.expression import Expression
+from paretope._data.names import assembled
 from paretope._data.source import Source
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import read_entry
-from paretope._store.expression import read_expression
+from paretope._store.expression import read_decided, read_expression, read_set_aside
+from paretope._store.genes import kinds_of, symbols_of
 from paretope._store.lineage import Lineage
-from paretope._store.matrices import has_matrix
+from paretope._store.matrices import matrices_in
+from paretope._types import Array
 from paretope.errors import unknown
 from paretope.plugins import Context
+from paretope.toolkit.genes import find_gene
 
 
 def get_values(
@@ -29,6 +36,7 @@ def get_values(
     Args:
         adata: Any AnnData.
         name: The name of a column, an archetype or a gene. They are looked for in that order.
+            A gene may be in another letter case, set aside as an antibody is, or only in `raw`.
         key: The key of the fit or mapper's result that an archetype belongs to.
         kind: Look only among the names of this kind.
 
@@ -48,16 +56,40 @@ def get_values(
         lineage.require(key)
         column = Cells(Source.of(adata.obsm[key], [archetypes.index(name)])).load()
         return pd.Series(column[:, 0], adata.obs_names, name=name)
-    if has_matrix(adata, None) and kind in (None, "gene"):
-        expression = read_expression(adata, Context.seeded(), Embedded.find(adata), glance=True)
-        places = np.concatenate([np.flatnonzero(genes == name) for genes in expression.spellings])
-        if len(places):
-            gene = expression.of_genes(places[:1])
-            values = gene.stack(lambda block: block.log.toarray()[:, 0])
-            return pd.Series(values, adata.obs_names, name=name)
+    genes = _spellings(adata.var) if kind in (None, "gene") and matrices_in(adata) else []
+    only_raw = _spellings(adata.raw.var) if genes and adata.raw is not None else []
+    if genes and (row := find_gene(genes, name)) is not None:
+        return pd.Series(_of_feature(adata, row), adata.obs_names, name=name)
+    if only_raw and (row := find_gene(only_raw, name)) is not None:
+        raw = assembled(adata.obs[[]], X=adata.raw.X, var=adata.raw.var)
+        return pd.Series(_of_feature(raw, row), adata.obs_names, name=name)
+    features = [each for names in (*genes, *only_raw) for each in names]
+    valid = {"archetype": archetypes, "obs": list(adata.obs), "gene": features}
     if kind is not None:
-        valid = {"obs": adata.obs.columns, "archetype": archetypes, "gene": adata.var_names}
-        raise unknown(kind.replace("obs", "obs column"), name, valid[kind])
-    raise unknown(
-        "archetype, obs column or gene", name, [*archetypes, *adata.obs, *adata.var_names]
-    )
+        raise unknown(kind.replace("obs", "obs column"), name, dict.fromkeys(valid[kind]))
+    raise unknown("archetype, obs column or gene", name, dict.fromkeys(chain(*valid.values())))
+
+
+def _spellings(var: pd.DataFrame) -> list[pd.Index]:
+    symbols = symbols_of(var) if isinstance(var, pd.DataFrame) else None
+    return [var.index] if symbols is None else [var.index, symbols]
+
+
+def _of_feature(adata: AnnData, row: int) -> Array:
+    """Return the log values of a row of `var`. Logarithms keep the user's own normalisation."""
+    context, made = replace(Context.seeded(), quiet=True), Embedded.find(adata)
+    decided, name = read_decided(adata, context, made, None, glance=True), adata.var_names[row]
+    if aside := name not in adata.var_names[decided.gene_rows]:
+        decided = read_set_aside(decided.source, kinds_of(adata)[row], context)
+    if decided.reading.kind == "logged":
+        matrix = decided.source.stored.of_columns(np.array([row]))
+        parts = matrix.blocks.anywhere(matrix.visiting(lambda _, block: block.toarray()[:, 0]))
+        return np.concatenate(list(parts)) * np.log(decided.reading.base or np.e)
+    if aside:
+        return _column(decided.expression(), name)
+    return _column(read_expression(adata, context, made, glance=True, all_rows=True), name)
+
+
+def _column(expression: Expression, name: str) -> Array:
+    gene = expression.of_genes(np.flatnonzero(expression.genes == name))
+    return gene.stack(lambda block: block.log.toarray()[:, 0])

@@ -1,4 +1,4 @@
-"""The counts of the genes that tell cells' states, also where they have been normalised."""
+"""The counts of the genes that tell cells' states."""
 
 import re
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from paretope._data.expression import Expression
+from paretope._data.features import CONTROL_PROBE
 from paretope._types import Array
 
 __all__ = [
@@ -26,11 +27,7 @@ _MITOCHONDRIAL = re.compile(
     r"|^ENSMUSG000000(643(3[6-9]|[4-6]\d|7[0-2])|65947)"
 )
 _WITHOUT_PREFIX = re.compile(r"^(ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB)$")  # NCBI's names for them
-_CONTROL = re.compile(
-    r"^(ERCC[-_.]?\d{5}|SIRV\d|blank[-_]?\d|Neg(Control|Prb|ative\d)|SystemControl|FalseCode"
-    r"|(Unassigned|Deprecated)Codeword|antisense_|Intergenic_Region)",
-    re.IGNORECASE,
-)
+_CONTROL = re.compile(rf"^(ERCC[-_.]?\d{{5}}|SIRV\d|{CONTROL_PROBE})", re.IGNORECASE)
 
 
 def mitochondrial_genes(expression: Expression) -> Array:
@@ -86,16 +83,14 @@ class Counts:
     @classmethod
     def of(cls, expression: Expression, genes: Array) -> "Counts | None":
         """Return the counts of a mask of genes, or None if the values no longer show any."""
-        if expression.values not in ("counts", "log"):
+        if expression.values != "counts":
             return None
-        if genes.all() and expression.whole and expression.values == "counts":
+        if genes.all() and expression.whole:
             filled = expression.size_factors > 0
             scale = float(np.median(expression.depth[filled] / expression.size_factors[filled]))
             if np.allclose(expression.depth, scale * expression.size_factors):
                 return cls(expression, scale)
         units = expression.count_units
-        if units is None and expression.values == "log":
-            return None
         expression = expression.of_genes(np.flatnonzero(genes))
         sums = expression.stack(lambda block: block.linear.sum(axis=1))
         depth = sums * expression.size_factors if units is None else np.rint(sums / units)
@@ -110,7 +105,7 @@ class Counts:
 
 
 def stack_counts(expression: Expression, function: Callable[[sparse.csr_array], Any]) -> Any:
-    """Run a function on each block's counts, which are recovered if they have been normalised.
+    """Run a function on each block's counts.
 
     Args:
         expression: Any cells.
@@ -123,15 +118,7 @@ def stack_counts(expression: Expression, function: Callable[[sparse.csr_array], 
         >>> stack_counts(subject.expression, lambda counts: counts.sum(axis=1)).shape
         (600,)
     """
-    if expression.values not in ("counts", "log"):
-        return None
-    if (expression.whole and expression.values == "counts") or expression.count_units is None:
-        return (
-            expression.stack(lambda b: function(b.raw)) if expression.values == "counts" else None
-        )
-    return expression.stack(
-        lambda block, units: function(scaled_rows(block.linear, 1 / units)), expression.count_units
-    )
+    return expression.stack(lambda b: function(b.raw)) if expression.values == "counts" else None
 
 
 def scaled_rows(block: sparse.csr_array, factors: Array) -> sparse.csr_array:

@@ -10,7 +10,7 @@ from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, Published, Subject
 
-__all__ = ["MinCounts", "match_genes", "spellings"]
+__all__ = ["MinCounts", "find_gene", "match_genes", "spellings"]
 
 MIN_SHARED = 3
 MinCounts = Annotated[
@@ -41,6 +41,27 @@ def spellings(subject: Subject | Published, genes: pd.Index) -> list[pd.Index]:
     if isinstance(subject, Published) or subject.expression.symbols is None:
         return [genes]
     return [genes, subject.expression.symbols[subject.expression.genes.get_indexer(genes)]]
+
+
+def find_gene(spellings: list[pd.Index], name: str) -> int | None:
+    """Find one gene by any of its names, and in another letter case if that leaves no doubt.
+
+    Args:
+        spellings: The genes in each way of naming them, such as by identifier and by symbol.
+        name: What the user wrote.
+
+    Returns:
+        The gene's position, or None if there is no such gene.
+
+    Example:
+        >>> find_gene([pd.Index(["Alb", "Glul"])], "glul")
+        1
+    """
+    for names in spellings:
+        if len(places := np.flatnonzero(names == name)):
+            return int(places[0])
+    folded = np.any([names.str.upper() == str(name).upper() for names in spellings], axis=0)
+    return int(folded.argmax()) if folded.sum() == 1 else None
 
 
 def match_genes(

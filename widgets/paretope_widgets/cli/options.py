@@ -1,6 +1,6 @@
 """The commands' options. Plugins' parameters come from the plugins, through `--set`."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
 
@@ -122,11 +122,23 @@ def _add_run(run: ArgumentParser) -> None:
     )
 
     add = run.add_argument_group("data").add_argument
-    add("--layer", help="Read this layer instead of X.")
+    add("--layer", help="Read this layer, or X. By default the one nearest to counts is read.")
+    add("--use-raw", action=BooleanOptionalAction, help="Read raw.X, or else read X.")
     add(
         "--values",
         choices=["counts", "log", "scaled", "traits"],
         help="Say what the matrix holds. By default its values tell.",
+    )
+    add(
+        "--feature-types",
+        metavar="TYPE",
+        action="append",
+        help="Analyse these features, such as antibodies, or all. By default the genes are.",
+    )
+    add(
+        "--all-rows",
+        action="store_true",
+        help="Also fit empty droplets, spots beside the tissue and an instrument's background.",
     )
     add(
         "--batch-key", metavar="COL", help="Have the embedder merge the batches in this obs column."

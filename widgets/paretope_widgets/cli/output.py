@@ -95,6 +95,10 @@ def write_results(
 
 def _write_store(adata: AnnData, path: Path, source: str) -> None:
     """Expression that was left on disk is not copied."""
-    given = [each for each in (adata.X, *adata.layers.values()) if each is not None]
+    given = [
+        each
+        for each in (adata.X, adata.raw and adata.raw.X, *adata.layers.values())
+        if each is not None
+    ]
     in_memory = all(isinstance(each, np.ndarray) or sparse.issparse(each) for each in given)
     pt.write(adata, path, overwrite=True, input_path=None if in_memory else source)

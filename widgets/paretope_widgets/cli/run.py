@@ -32,6 +32,7 @@ from paretope_widgets.current import n_genes
 from paretope_widgets.plots.findings import feature_labels
 
 _CONNECT_SECONDS = 10
+_MATRIX = ("layer", "use_raw", "values", "feature_types", "all_rows")
 _READING = ("table", "genes_in", "drop_missing", "decimal", "encoding")
 
 
@@ -116,7 +117,10 @@ def analyse(
 
     if genes:
         pt.preprocess(
-            adata, embedder, layer=options.layer, values=options.values, random_state=options.seed
+            adata,
+            embedder,
+            random_state=options.seed,
+            **{name: getattr(options, name) for name in _MATRIX},
         )
     k = options.n_archetypes
     if criteria:

@@ -190,6 +190,7 @@ def _preprocessing(made: pt.Preprocessing | None) -> dict[str, Any]:
     record = dict(upgraded(made.record))
     if record["values"] == record["looks_like"]:
         del record["values"]
+    record |= record.get("asked", {})
     return {
         "preprocessing": _changed(forms.preprocess_fields(None), record),
         "embedder": recorded_choice("embedder", record["embedder"]),

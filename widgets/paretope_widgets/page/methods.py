@@ -35,7 +35,9 @@ def methods(
         before = upgraded(preprocessing.record)
         steps.append(("embedder", embedder := before["embedder"]))
         own = before["methods"] or f"The embedder was {embedder['name']}: {embedder['summary']}"
-        sentences += [_NORMALISATION[before["values"]], own]
+        if recovered := before.get("recovered"):
+            sentences.append("The counts were recovered from normalised values.")
+        sentences += [_NORMALISATION["counts" if recovered else before["values"]], own]
     settings = [f"seed {record['random_state']}"] if record["random_state"] is not None else []
     settings += [f"delta {record['delta']:g}"]
     settings += [f"{record['robust']} weights"] if record["robust"] else []
