@@ -189,7 +189,9 @@ def test_gene_programs_get_positions_in_the_embedding(fitted):
     assert fit.r2 == pytest.approx(linear.r2, abs=0.15)
     assert fit.rss == pytest.approx(np.square(fit.embedding - fit.usage @ fit.positions).sum())
     np.testing.assert_array_equal(fit.state["layer/0"][fit.state["order"]], fit.programs[:, :4])
-    fitted.layers["raw"], fitted.X = fitted.X, fitted.X.log1p()
+    fitted.layers.update(raw=fitted.X, roots=fitted.X.sqrt())
+    fitted.X = fitted.X.log1p()
     with pytest.raises(InputError, match="needs raw counts.*layer=.*'raw'"):
-        pt.fit(fitted, 3, optimizer=Multinomial())
+        pt.fit(fitted, 3, optimizer=Multinomial(), layer="roots")
+    assert pt.fit(fitted, 3, optimizer=Multinomial()).r2 == fit.r2
     assert pt.fit(fitted, 3, optimizer=Multinomial(), layer="raw").r2 == fit.r2

@@ -85,8 +85,9 @@ def test_technical_genes_have_no_say_but_are_still_tested(prefix):
     np.testing.assert_allclose(usage_of(adata), usage_of(clean), atol=1e-3)
     pt.preprocess(adata)
     pt.fit(adata, 3)
-    assert set(names) <= set(pt.characterize(adata, "markers").table["feature"])
-    pt.preprocess(adata, keep_technical=True)
+    tested = set(names) <= set(pt.characterize(adata, "markers").table["feature"])
+    assert tested != prefix.endswith("_0")  # control probes are no genes at all
+    pt.preprocess(adata, keep_technical=True, feature_types="all")
     assert adata.var["paretope_variable"][names].all()
 
 

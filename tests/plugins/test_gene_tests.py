@@ -129,11 +129,12 @@ def test_the_papers_regression_equals_statsmodels(shallow, method):
 def test_the_regression_names_the_layer_to_pass(fitted):
     expected = pt.characterize(fitted, "usage_regression").table["score"]
     fitted.layers["raw"], fitted.X = fitted.X, log_values(fitted)
+    fitted.layers["roots"] = np.sqrt(fitted.X)
     with pytest.raises(InputError, match="needs raw counts.*layer=.*'raw'"):
-        pt.characterize(fitted, "usage_regression")
-    np.testing.assert_allclose(
-        pt.characterize(fitted, "usage_regression", layer="raw").table["score"], expected, atol=1e-9
-    )
+        pt.characterize(fitted, "usage_regression", layer="roots")
+    for layer in ("raw", None):
+        found = pt.characterize(fitted, "usage_regression", layer=layer)
+        np.testing.assert_allclose(found.table["score"], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["quantile", "usage_regression"])

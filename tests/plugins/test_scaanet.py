@@ -189,7 +189,7 @@ def test_the_fit_works_with_every_characterizer_mapper_and_the_report(fitted, tm
 def test_bad_input_and_divergence_raise(fitted):
     with pytest.raises(PluginError, match="diverged.*learning_rate"):
         pt.fit(fitted, 3, optimizer=ScAAnet(learning_rate=1e30))
-    fitted.X = fitted.X.log1p()
+    fitted.X = fitted.X.sqrt()
     with pytest.raises(InputError, match="needs raw counts.*layer="):
         pt.fit(fitted, 3, optimizer="scaanet")
 

@@ -66,7 +66,7 @@ def empty_droplets(counts: Expression) -> Array:
     for weights, share in [(depth[low], 0.5), *[(1.0 * (depth[low] > 3), 0.7)] * int(unfiltered)]:
         of_soup = _bin_of_share(bins[low], weights, share)
         if np.count_nonzero(rows := (bins <= of_soup) & (depth > 1)) >= 10 and _is_soup(
-            soup := _some(counts, rows, _N_SOUP), cells, unfiltered=unfiltered
+            soup := _some(counts, rows, _N_SOUP), cells, unfiltered=bool(unfiltered)
         ):
             break
     else:

@@ -11,12 +11,13 @@ from paretope._data.matrix import Matrix
 from paretope._data.reading import Reading, Values
 from paretope._store.entries import digest
 from paretope._store.matrices import derived, has_matrix, matrices_in, read_matrix
-from paretope._store.origin import RAW, read_origin
+from paretope._store.origin import RAW, read_origin, require_found
 from paretope._types import Array
 from paretope.errors import InputError
 
 X = "X"  # as a layer's name, it insists on X
 
+_NONE = 9  # the rank of no matrix
 _COUNTS = re.compile(r"(raw|umi|rna)?[-_. ]?(counts?|umis?)|raw|X?_?raw(_?X)?", re.IGNORECASE)
 _ONLY_A_PART = re.compile(
     r"splic|ambig|nascent|mature|intron|exon|nucle|cyto|label|ambient|soup$|mask|^(new|old|M[su])$",
@@ -74,13 +75,13 @@ def choose(adata: AnnData, layer: str | None, features: Array, *, declared: bool
     """Return the matrix that is named, or else the one whose values are nearest to counts."""
     if layer is not None:
         return Candidate(adata, None if layer == X and X not in adata.layers else layer, features)
+    require_found(adata, None)  # no other matrix stands in for one that has been lost
     best, has_x = Candidate(adata, None, features), has_matrix(adata, None)
-    others = [name for name in matrices_in(adata) if name is not None]
-    if not others or (has_x and declared):
+    if has_x and (declared or best.reading().rank == 0):
         return best
-    rank = best.reading().rank if has_x else 9
-    for name in sorted(others, key=_order):
-        if rank == 0 or (_order(name) == 3 and rank < 9):
+    rank = best.reading().rank if has_x else _NONE
+    for name in sorted(filter(None, matrices_in(adata)), key=_order):
+        if rank == 0 or (_order(name) == 3 and rank < _NONE):
             break
         reading = (other := Candidate(adata, name, features)).reading()
         # A layer of unknown purpose replaces X only with counts.
@@ -90,6 +91,7 @@ def choose(adata: AnnData, layer: str | None, features: Array, *, declared: bool
 
 
 def _order(name: str) -> int:
+    """Put layers that are named as counts first, then raw, other layers, and parts of counts."""
     return (
         0 if _COUNTS.fullmatch(name) else 1 if name == RAW else 2 + bool(_ONLY_A_PART.search(name))
     )

@@ -121,12 +121,12 @@ class Decided:
             rows = rows & cells
             if rows.any() and expression.size_factors[cells & ~rows].any():
                 cells[rows] = False
-                context.note(f"Left out {rows.sum():,} of {len(rows):,} rows as {what}.")
+                context.note(f"Left out {rows.sum():,} of {len(rows):,} rows, {what}.")
 
-        leave_out(background.off_tissue(obs), "spots beside the tissue, where in_tissue is 0")
+        leave_out(background.off_tissue(obs), "whose in_tissue is 0")
         if expression.values != "traits":
             stray = background.unassigned(obs, expression.depth)
-            leave_out(stray, "the instrument's background, which belongs to no cell")
+            leave_out(stray, "which hold the instrument's background")
         if expression.values == "counts" and self.reading.rank < 2:
             rows, empty = np.flatnonzero(cells * expression.size_factors), np.zeros_like(cells)
             key = "droplets", digest(self.source.features, rows), self.reading
@@ -138,7 +138,7 @@ class Decided:
             )
             empty |= empty.any() & (expression.size_factors == 0)
             most = expression.depth[empty].max(initial=0)
-            leave_out(empty, f"empty droplets, with up to {most:,.0f} counts of ambient RNA")
+            leave_out(empty, f"which are empty droplets with up to {most:,.0f} counts")
         return cells
 
     def sentences(self) -> list[str]:

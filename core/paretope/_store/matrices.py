@@ -74,6 +74,11 @@ def matrices_in(adata: AnnData) -> list[str | None]:
     return [name for name in names if has_matrix(adata, name)]
 
 
+def has_expression(adata: AnnData) -> bool:
+    """Say whether there is any matrix to read, and not only embeddings."""
+    return has_matrix(adata, None) or bool(matrices_in(adata))
+
+
 def read_matrix(adata: AnnData, layer: str | None) -> Matrix:
     """Return `X`, a layer, or the columns of `raw.X` that are the AnnData's genes."""
     if not has_matrix(adata, layer):
@@ -264,6 +269,10 @@ def _columns_of_raw(adata: AnnData) -> Array | None:
     raw = _owner(adata).raw
     if adata.var_names.equals(raw.var_names):
         return np.arange(adata.n_vars)
+    return derived(adata, RAW, "columns", lambda: _matched(adata, raw))
+
+
+def _matched(adata: AnnData, raw: Any) -> Array | None:
     for ours in _ways_to_name(adata.var, gene_ids(adata)):
         for theirs in _ways_to_name(raw.var):
             if (

@@ -13,7 +13,7 @@ from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._store.embeddings import KEY, USUAL_REPS, WEIGHT, Embedded, is_centred
 from paretope._store.entries import NICHE, digest, load_annotations
-from paretope._store.matrices import matrices_in
+from paretope._store.matrices import has_expression
 from paretope._types import Array
 from paretope.errors import InputError, OutOfDateError, whole_number
 
@@ -140,7 +140,7 @@ def _default_rep(adata: AnnData, expected: str) -> str:
     stored = tuple(key for key in adata.uns if key in adata.obsm)
     others = [rep for rep in adata.obsm if not rep.startswith((KEY, *stored))]
     usable = [rep for rep in others if not _PICTURE.search(rep)]
-    if len(usable) == 1 and not matrices_in(adata):
+    if len(usable) == 1 and not has_expression(adata):
         return usable[0]
     hint = f", or pass use_rep, one of {', '.join(map(repr, others))}" if others else ""
     raise InputError(f"There is no embedding {expected!r}. Call paretope.preprocess first{hint}.")
@@ -164,7 +164,7 @@ def _require_these_cells(adata: AnnData, rep: str, made: Embedded | None) -> Non
 
 def _may_be_of_these_cells(adata: AnnData, rep: str) -> bool:
     """Judge a user's own PCA by its means, which are zero on the cells that it was made for."""
-    if rep != USUAL_REPS[0] or not matrices_in(adata):
+    if rep != USUAL_REPS[0] or not has_expression(adata):
         return True
     cells = Cells(numeric_matrix(adata.obsm, rep))
     if _scanpys_variances(adata, rep) is not None:

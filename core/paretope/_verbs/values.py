@@ -17,7 +17,7 @@ from paretope._store.entries import read_entry
 from paretope._store.expression import read_decided, read_expression, read_set_aside
 from paretope._store.genes import kinds_of, symbols_of
 from paretope._store.lineage import Lineage
-from paretope._store.matrices import matrices_in
+from paretope._store.matrices import has_expression
 from paretope._types import Array
 from paretope.errors import unknown
 from paretope.plugins import Context
@@ -56,7 +56,7 @@ def get_values(
         lineage.require(key)
         column = Cells(Source.of(adata.obsm[key], [archetypes.index(name)])).load()
         return pd.Series(column[:, 0], adata.obs_names, name=name)
-    genes = _spellings(adata.var) if kind in (None, "gene") and matrices_in(adata) else []
+    genes = _spellings(adata.var) if kind in (None, "gene") and has_expression(adata) else []
     only_raw = _spellings(adata.raw.var) if genes and adata.raw is not None else []
     if genes and (row := find_gene(genes, name)) is not None:
         return pd.Series(_of_feature(adata, row), adata.obs_names, name=name)

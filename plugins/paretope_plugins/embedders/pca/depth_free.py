@@ -47,7 +47,7 @@ class DepthFreePca(Pca):
         Names, Field(description="These genes are left out. A name may have a star, as in RPL*.")
     ] = ()
     keep_technical: Annotated[
-        bool, Field(description="Also use mitochondrial genes, spike-ins and control probes.")
+        bool, Field(description="Also use mitochondrial genes and spike-ins.")
     ] = False
     straighten: Annotated[
         bool, Field(description="Correct the usages of each fit by the likelihood of the counts.")
@@ -121,7 +121,7 @@ class DepthFreePca(Pca):
         if not allowed.all():
             names = expression.spellings[-1][~allowed]
             context.note(
-                f"{len(names):,} mitochondrial genes, spike-ins or control probes, such as "
+                f"{len(names):,} mitochondrial or other technical genes, such as "
                 f"{names[0]}, are left out of the embedding. They are still tested."
             )
         if not self.exclude:
