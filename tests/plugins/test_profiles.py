@@ -44,7 +44,7 @@ def test_a_constant_gene_affects_only_itself(fitted, value):
         pt.fit(adata, 3, use_rep="X_pca")
         return pt.characterize(adata).wide()
 
-    logs = log_values(fitted)
+    logs = log_values(fitted) ** 0.9  # among counts, each gene would be part of the depth
     expected, found = profiles(logs), profiles(logs.assign(gene0=value))
     assert found["gene0"].isna().all()
     np.testing.assert_allclose(found.iloc[:, 1:], expected.iloc[:, 1:])

@@ -190,13 +190,12 @@ def _recovered(sample: sparse.csr_array, ways: list[Reading]) -> Reading | None:
     if not ways or 2 * telling.nnz <= sample.nnz:
         return None
     telling = telling[:: -(-telling.nnz // 100_000)]
-    many = (
-        np.median([len(set(row)) for row in np.split(telling.data, telling.indptr[1:-1])[:9]]) > 30
-    )
     step = _last_place(telling.data[:: -(-telling.nnz // 5000)] + ways[0].floor)
+    n_distinct = [len(set(row)) for row in np.split(telling.data, telling.indptr[1:-1])[:9]]
+    sharp = step < 1e-5 or np.median(n_distinct) > 30
     for precision in _PRECISIONS:
         # Few or vague values fit a small unit by chance, so most cells must have a count of 1.
-        best, found = 0.0 if many and precision == _PRECISIONS[0] else 0.5, None
+        best, found = 0.0 if sharp and precision == _PRECISIONS[0] else 0.5, None
         for way in (replace(each, step=step, precision=precision) for each in ways):
             units, lowest = way._units(telling)
             known = units > 0

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from paretope.errors import InputError
+from paretope.errors import InputError, unknown
 from paretope.plugins import Context, Embedding, Expression
 from paretope.toolkit import Array
 from paretope.toolkit.counts import Counts, eligible_genes
@@ -133,9 +133,7 @@ class DepthFreePca(Pca):
         if patterns := [f"^{fnmatch.translate(name)}" for name in self.exclude if "*" in name]:
             excluded |= expression.matching(re.compile("|".join(patterns), re.IGNORECASE))
         if not excluded.any():
-            raise InputError(
-                f"No gene is called {self.exclude[0]!r}, or any other name in exclude."
-            )
+            raise unknown("gene in exclude", self.exclude[0], expression.spellings[-1])
         context.note(f"{excluded.sum():,} excluded genes are left out of the embedding.")
         return allowed & ~excluded
 
