@@ -7,6 +7,7 @@ from . import plugins as plugins
 from . import simulate as simulate
 from . import testing as testing
 from ._data.images import Image as Image
+from ._data.images import Outlines as Outlines
 from ._fitting.estimator import Archetypes as Archetypes
 from ._store.drafts import Draft as Draft
 from ._store.files import locked as locked

@@ -16,7 +16,10 @@ from scipy.io import mmwrite
 
 import paretope as pt
 from paretope.errors import InputError
+from paretope_plugins.readers.vendors.cosmx import CosMx
 from paretope_plugins.readers.vendors.counts import write_counts
+from paretope_plugins.readers.vendors.vizgen import Vizgen
+from paretope_plugins.readers.vendors.xenium import Xenium
 
 X = np.random.default_rng(0).poisson(2, (6, 4))
 CELLS, GENES = [f"AAC{i}-1" for i in range(6)], ["Alb", "NA", "Glul", "Alb"]
@@ -350,3 +353,70 @@ def test_bioformats2raw_holds_its_images_in_numbered_groups(tmp_path):
         root.create_group(str(series), attributes=pyramid)["0"] = np.ones((1, 1, 1, 4 + series, 3))
     assert pt.read_image(path)[0].levels[0].shape == (4, 3)
     assert pt.read_image(path, series=1)[0].levels[0].shape == (5, 3)
+
+
+TRIANGLE = np.array([[0, 0], [3, 0], [0, 2], [0, 0]])
+
+
+def assert_outlined(adata):
+    """Check that each cell but the first has a triangle at its own position."""
+    for section in pt.get_sections(adata):
+        found = section.read_outlines()
+        assert sorted(found.cells) == [1, 2, 3, 4, 5] and {*found.sizes} == {4}
+        expected = section.coordinates[found.cells, None] + TRIANGLE
+        np.testing.assert_allclose(found.corners.reshape(-1, 4, 2), expected)
+
+
+def placed(shift=0):
+    return ad.AnnData(
+        sparse.csr_matrix(X), {"obs_names": list("123456")}, obsm={"spatial": XY + shift}
+    )
+
+
+def test_each_xenium_sample_has_its_own_outlines(tmp_path):
+    for shift in (0, 500):
+        (folder := tmp_path / f"s{shift}").mkdir()
+        Xenium.write_example(placed(shift), folder)
+        corners = (XY[1:, None] + shift + TRIANGLE).reshape(-1, 2)
+        table = pd.DataFrame(corners, np.arange(2, 7).repeat(4), ["vertex_x", "vertex_y"])
+        put(folder / "cell_boundaries.csv.gz", table.to_csv(index_label="cell_id").encode())
+    assert_outlined(pt.read(tmp_path))
+
+
+def test_cosmx_has_outlines(tmp_path):
+    CosMx.write_example(placed(), tmp_path)
+    assert pt.get_sections(pt.read(tmp_path))[0].read_outlines is None
+    table = pd.DataFrame(
+        (XY[1:, None] + TRIANGLE).reshape(-1, 2), columns=["x_global_px", "y_global_px"]
+    )
+    table.assign(fov=1, cellID=np.arange(2, 7).repeat(4)).to_csv(tmp_path / "slide-polygons.csv")
+    assert_outlined(pt.read(tmp_path))
+
+
+def test_vizgens_outlines_are_those_of_the_middle_plane(tmp_path):
+    shapely = pytest.importorskip("shapely")
+    Vizgen.write_example(placed(), tmp_path)
+    planes = [(n + 1, z, XY[n] + TRIANGLE * z) for n in range(1, 6) for z in range(3)]
+    with h5py.File(put(tmp_path / "cell_boundaries/feature_data_0.hdf5", b""), "w") as file:
+        for cell, z, ring in planes:
+            file[f"featuredata/{cell}/zIndex_{z}/p_0/coordinates"] = ring[None]
+    assert_outlined(pt.read(tmp_path))
+    (tmp_path / "cell_boundaries/feature_data_0.hdf5").unlink()
+    rows = [(cell, z, shapely.MultiPolygon([(ring, [])]).wkb) for cell, z, ring in planes]
+    table = pd.DataFrame(rows, columns=["EntityID", "ZIndex", "Geometry"])
+    table.to_parquet(tmp_path / "cell_boundaries.parquet")
+    assert_outlined(pt.read(tmp_path))
+
+
+def test_spatial_datas_shapes_are_joined_by_id_and_transformed(spatial_store):
+    spatialdata = pytest.importorskip("spatialdata")
+    store = spatialdata.read_zarr(path := spatial_store("circles"))
+    assert pt.get_sections(pt.read(path))[0].read_outlines is None  # they are of one size
+    store["cell_boundaries"] = spatialdata.to_polygons(store["circles"], buffer_resolution=1)
+    store.write_element("cell_boundaries")
+    (section,) = pt.get_sections(pt.read(path))
+    found = section.read_outlines()
+    offsets = found.corners.reshape(30, -1, 2) - section.coordinates[found.cells, None]
+    np.testing.assert_allclose(
+        [offsets.min(axis=1), offsets.max(axis=1)], np.repeat([[[-16, -8]], [[16, 8]]], 30, 1)
+    )

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import anndata as ad
 import numpy as np
@@ -108,8 +109,15 @@ class Napari(Jupyter):
         pt.rename(self.analysis.adata, {"A1": name})
         self.finish()
 
+    def replace(self):
+        runner = self.dock.runner
+        runner.run.click()
+        if runner.key.isVisibleTo(runner):
+            runner.key.setText("archetypes")
+            runner.run.click()
+
     forms = property(lambda self: self.dock.runner.fit)
-    run = property(lambda self: self.dock.runner.run)
+    run = property(lambda self: SimpleNamespace(click=self.replace))
     save = property(lambda self: self.dock.save)
     said = property(lambda self: self.dock.status.text())
     summary = property(lambda self: self.dock.view.summary.text())

@@ -2,11 +2,13 @@
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 from scipy import sparse
 
 import paretope as pt
+from paretope_plugins.readers.vendors.xenium import Xenium
 from paretope_widgets.cli import main
 
 napari = pytest.importorskip("napari")
@@ -76,6 +78,11 @@ def test_many_cells_are_a_raster_from_afar_and_points_up_close(viewer):
     )
     dock.scene.frame()
     assert layers["cells from afar"].visible and len(layers["cells"].data) == 0
+    viewer.viewer.scene.camera.zoom /= 4  # to the coarsest level, which napari keeps
+    dock.view.colour.setCurrentText("A3")
+    np.testing.assert_allclose(
+        viewer.colours_at(places[near]), dock.scene.colouring.rgba(near)[:, :3], atol=0.04
+    )
 
 
 def test_colours_legend_threshold_section_and_hover(viewer, section):
@@ -184,6 +191,7 @@ def test_a_job_shows_progress_can_be_cancelled_and_errors_are_notifications(
     dock.runner.plugins["optimizer"].menu.setCurrentText("endless")
     dock.runner.fit.k.controls["n_archetypes"].setText("4")
     dock.runner.run.click()
+    dock.runner.run.click()  # takes the key that is offered
     assert endless.wait(30)
     viewer.settle()
     assert dock.progress.value() > 0 and not dock.runner.run.isEnabled()
@@ -191,6 +199,7 @@ def test_a_job_shows_progress_can_be_cancelled_and_errors_are_notifications(
     viewer.finish()
     assert dock.status.text() == "Cancelled." and dock.scene.placed.n_archetypes == 3
     dock.runner.fit.k.controls["n_archetypes"].setText("many")
+    dock.runner.run.click()
     dock.runner.run.click()
     viewer.finish()
     assert "n_archetypes must be a whole number" in viewer.errors.pop()
@@ -262,3 +271,67 @@ def test_an_earlier_tissue_keeps_its_map_and_is_controlled_when_selected(viewer,
     viewer.viewer.layers.selection.active = cells
     viewer.settle()
     assert dock.scene.analysis.adata is first and dock.scene.placed.key == "archetypes_ulm"
+
+
+def test_outlines_are_drawn_up_close_and_a_cell_without_one_is_a_disc(viewer, tmp_path):
+    places = np.indices((130, 130)).reshape(2, -1).T * 10.0
+    adata = ad.AnnData(sparse.csr_matrix(np.ones((len(places), 1))), obsm={"spatial": places})
+    Xenium.write_example(adata, tmp_path)
+    ell = np.array([[-4, -4], [4, -4], [4, 1], [1, 1], [1, 4], [-4, 4]])
+    corners = pd.DataFrame((places[:, None] + ell).reshape(-1, 2), columns=["vertex_x", "vertex_y"])
+    corners["cell_id"] = adata.obs_names.repeat(len(ell))
+    corners[corners["cell_id"] != "8516"][::-1].to_parquet(tmp_path / "cell_boundaries.parquet")
+    adata = pt.read(tmp_path)
+    adata.obsm["X_pca"] = places - places.mean(axis=0)
+    pt.fit(adata, 4)
+    dock = viewer.open(adata)
+    assert "_polygons" not in vars(dock.scene._rasters["outlines"])  # they are not read from afar
+    viewer.viewer.scene.camera.update({"center": (0, *places[8515, ::-1]), "zoom": 12})
+    dock.view.colour.setCurrentText("A2")
+    seen = viewer.colours_at(places[8515] + [[-3, 3], [3, -3], [3, 3], [0, 10], [-3, 13]])
+    colours = dock.scene.colouring.rgba([8515, 8515, 8515, 8516, 8516])[:, :3]
+    np.testing.assert_allclose(seen, colours * np.c_[[1, 1, 0, 1, 0]], atol=0.02)
+    features = viewer.viewer.layers["cells"].features.set_index("cell")
+    np.testing.assert_array_equal(features.loc["8515", "A1":], pt.get_fit(adata).usage[8515])
+
+
+def test_regions_span_sections_and_are_there_after_saving(viewer, section, tmp_path):
+    both = ad.concat({"a": section, "b": section[:300]}, label="section", index_unique="-")
+    both.uns = section.uns
+    pt.write(both, path := tmp_path / "a.zarr")
+    dock, layers = viewer.open(path), viewer.viewer.layers
+    x, usage = both.obsm["spatial"][:, 0], pt.get_fit(both).usage
+    left = {"a": 1000.5, "b": 2000.5}
+    chosen = x < both.obs["section"].map(left).to_numpy(float)
+    for name, edge in left.items():
+        dock.view.section.setCurrentText(name)
+        dock.view.draw_region.click()
+        layers["region"].add_rectangles(np.array([[-500, -500], [5000, edge]]))
+    dock.view.section.setCurrentText("a")
+    np.testing.assert_array_equal(dock.scene.selection, chosen)
+    np.testing.assert_array_equal(layers["cells"].face_color[:, 3] == 1, chosen[:600])
+    np.testing.assert_allclose(layers["cells"].features[["A1", "A2", "A3"]], usage[:600])
+    assert layers["region"].features["n_cells"].tolist() == [chosen[:600].sum()]
+    dock.view.column.setText("left")
+    dock.save.click()
+    viewer.finish()
+    np.testing.assert_array_equal(ad.read_zarr(path).obs["left"], chosen)
+    layers.clear()
+    viewer.open(path, section="b")
+    kept = layers["kept regions"]
+    assert kept.data[0][:, 1].max() == 2000.5 and kept.features["region"].tolist() == ["left"]
+    means = usage[600:][chosen[600:]].mean(axis=0)
+    np.testing.assert_allclose(kept.features.loc[0, ["A1", "A2", "A3"]].tolist(), means, atol=1e-6)
+
+
+def test_a_run_asks_for_a_key_before_it_replaces_a_result(viewer, section):
+    runner = viewer.open(adata := section.copy()).runner
+    runner.fit.k.controls["n_archetypes"].setText("2")
+    for typed, button, sizes in ((None, "Run", [3, 2]), ("archetypes", "Run and replace", [2, 2])):
+        runner.run.click()
+        assert not viewer.dock.scene.analysis.busy and "'archetypes'" in runner.question.text()
+        runner.key.setText(typed or runner.key.text())
+        assert runner.run.text() == button
+        runner.run.click()
+        viewer.finish()
+        assert [pt.get_fit(adata, key).n_archetypes for key in pt.get_keys(adata)] == sizes

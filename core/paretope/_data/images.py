@@ -1,4 +1,4 @@
-"""Pictures of tissue, placed in the cells' coordinates."""
+"""Pictures of tissue and outlines of cells, placed in the cells' coordinates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,3 +60,22 @@ class Image:
             )
             for c, channel in enumerate(channels)
         ]
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """Polygons around a section's cells. A cell may have several, or none.
+
+    Example:
+        >>> import numpy, paretope as pt
+        >>> triangle = numpy.array([[0, 0], [4, 0], [0, 3]])
+        >>> pt.Outlines(cells=numpy.array([7]), sizes=numpy.array([3]), corners=triangle).sizes
+        array([3])
+    """
+
+    cells: Array
+    """Each polygon is of the section's cell with this number. With -1 it is not drawn."""
+    sizes: Array
+    """Each polygon has this many corners."""
+    corners: Array
+    """Each corner has an x and a y in the cells' coordinates, one polygon after another."""

@@ -46,6 +46,7 @@ def merge(
             changed += _take_result(adata, merged, key)
         changed += _take_tables(adata, merged, key, taken)
     _copy(adata, merged, asked)
+    _copy(adata, merged, [("uns", n) for c in columns if (n := f"{c}_outlines") in adata.uns])
     for key in keys:
         _keep_names(merged, stored, key)
     _require_current(merged, stored, taken)

@@ -40,7 +40,8 @@ def save(adata: AnnData, path: PathLike, *, obs: str | Iterable[str] = ()) -> No
     Args:
         adata: The cells and their results.
         path: A local AnnData zarr or SpatialData store, or an h5ad file, which alone is copied.
-        obs: Columns of your own to add, or to replace there.
+        obs: Columns of your own to add, or to replace there. A drawn region's column takes
+            `uns[f"{column}_outlines"]` along.
 
     Returns:
         Nothing. The results are written into the store, whose matrices stay as they are.

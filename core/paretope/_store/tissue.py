@@ -12,7 +12,7 @@ from anndata import AnnData
 
 from paretope._data.annotations import POSITIONS, numeric_matrix
 from paretope._data.cells import Cells
-from paretope._data.images import Image
+from paretope._data.images import Image, Outlines
 from paretope._data.samples import SAMPLE_WORDS
 from paretope._store.entries import load_annotations
 from paretope._store.origin import read_origin
@@ -52,6 +52,7 @@ class Section:
     """These `obs` columns tell the sections apart."""
     _diameter: float | None
     _open_images: Callable[[], list[Image]]
+    _find_outlines: Callable[[], Callable[[], Outlines] | None] = lambda: None
 
     @cached_property
     def bounds(self) -> Array:
@@ -77,6 +78,11 @@ class Section:
     def segmentation(self) -> tuple[Image, Array] | None:
         """This is the image of labels that the cells annotate, with each cell's label."""
         return next(((each, each.labels) for each in self._images if each.labels is not None), None)
+
+    @cached_property
+    def read_outlines(self) -> Callable[[], Outlines] | None:
+        """This function reads the cells' outlines. It is None if the input has none."""
+        return self._find_outlines()
 
     @cached_property
     def _images(self) -> list[Image]:
@@ -197,8 +203,8 @@ def _library_column(adata: AnnData) -> str | None:
     return next((name for name in text if adata.obs[name].isin(libraries).any()), None)
 
 
-def _surroundings(adata: AnnData, rows: Array, column: str | None) -> tuple[float | None, Any]:
-    """Return the recorded diameter of some cells, and the way to their pictures.
+def _surroundings(adata: AnnData, rows: Array, column: str | None) -> tuple[float | None, Any, Any]:
+    """Return the recorded diameter of some cells, and the ways to their pictures and outlines.
 
     `column` holds the names of Visium's libraries, if any does.
     """
@@ -210,25 +216,25 @@ def _surroundings(adata: AnnData, rows: Array, column: str | None) -> tuple[floa
     library = {} if facts else libraries.get(key, {})  # a placed region has other coordinates
     spot = library.get("scalefactors", {}).get("spot_diameter_fullres")
 
-    def images() -> list[Image]:
-        region = Region(name, facts, adata.obs.iloc[rows], adata.uns)
-        return _from_reader(origin, region) or _from_library(library)
+    def ask(what: str) -> Any:
+        return _from_reader(origin, Region(name, facts, adata.obs.iloc[rows], adata.uns), what)
 
-    return facts.get("diameter") or spot or origin.get("diameter"), images
+    diameter = facts.get("diameter") or spot or origin.get("diameter")
+    return diameter, lambda: ask("images") or _from_library(library), lambda: ask("outlines")
 
 
-def _from_reader(origin: Mapping[str, Any], region: Region) -> list[Image]:
+def _from_reader(origin: Mapping[str, Any], region: Region, what: str) -> Any:
     """Ask the cells' reader. Results may have been sent on without their input."""
     place = origin.get("path", origin.get("spatial_data"))  # version 0.2 recorded only the latter
     if place is None or not (path := Path(place)).exists():
-        return []
+        return None
     try:
         reader = recreate(Reader, origin["reader"]) if "reader" in origin else choose(path)[1]()
     except ParetopeError as error:
-        hooks.hook.paretope_note(text=f"The pictures in {path} are not shown. {error}")
-        return []
+        hooks.hook.paretope_note(text=f"The {what} in {path} are not shown. {error}")
+        return None
     with checked(path, reader.opens):
-        return reader.images(path, region)
+        return getattr(reader, what)(path, region)
 
 
 def _from_library(library: Mapping[str, Any]) -> list[Image]:

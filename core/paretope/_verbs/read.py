@@ -119,8 +119,9 @@ def _record(contents: Contents, plugin: Reader, place: Path | str) -> None:
     facts = {name: each for name, each in vars(contents).items() if name != "adata" and each}
     if "diameter" in facts:
         facts["diameter"] = float(facts["diameter"])
+    shows = (type(plugin).images, type(plugin).outlines) != (Reader.images, Reader.outlines)
     # An address may hold a password, which must not travel with the results.
-    if type(plugin).images is not Reader.images and isinstance(place, Path):
+    if shows and isinstance(place, Path):
         facts |= {"path": str(place.resolve()), "reader": provenance(plugin)}
     if facts:
         write_origin(contents.adata, **facts)

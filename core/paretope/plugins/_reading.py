@@ -1,6 +1,6 @@
 """The contract of readers, which open the files that users bring."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from pydantic import Field
 
-from paretope._data.images import Image
+from paretope._data.images import Image, Outlines
 from paretope.plugins._base import Plugin
 from paretope.plugins._context import Context
 
@@ -43,7 +43,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class Region:
-    """The cells whose pictures are asked for."""
+    """The cells whose pictures or outlines are asked for."""
 
     name: str
     """This is their value in the column `Contents.region_key`, and is empty without one."""
@@ -131,6 +131,18 @@ class Reader(Plugin):
             The pictures in the cells' coordinates. By default there are none.
         """
         return []
+
+    def outlines(self, path: Path, region: Region) -> Callable[[], Outlines] | None:
+        """Say how to read the cells' outlines, which is done once they are large enough to see.
+
+        Args:
+            path: The file or folder that the cells were read from.
+            region: The cells of one section.
+
+        Returns:
+            A function that reads them, or None if there are none, as by default.
+        """
+        return None
 
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path | None:

@@ -1,6 +1,8 @@
 """SpatialData stores: a table, placed by the shapes, labels or points that it annotates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +12,7 @@ from anndata import AnnData
 from pydantic import Field
 
 import paretope as pt
-from paretope import Image
+from paretope import Image, Outlines
 from paretope.errors import InputError, import_extra, unknown
 from paretope.plugins import Contents, Context, Lazy, Reader, Region
 from paretope.toolkit import Array
@@ -18,6 +20,8 @@ from paretope.toolkit.quiet import quietly
 
 _RASTERS = ("images", "labels")
 _LINKS = "spatialdata_attrs"
+_BOUNDARIES = "cell_boundaries"  # where spatialdata-io puts Xenium's, though its table has circles
+_CIRCLE = np.exp(2j * np.pi * np.arange(24) / 24)[:, None].view(np.float64)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,10 @@ class SpatialData(Reader):
             ids = region.obs[region.uns[_LINKS]["instance_key"]].to_numpy(np.int64)
             images.append(replace(_images(region.name, labels, system)[0], labels=ids))
         return images
+
+    def outlines(self, path: Path, region: Region) -> Callable[[], Outlines] | None:
+        """Offer the region's shapes, unless they are circles of one size."""
+        return partial(_outlines, path, region) if region.facts.get("outlines") else None
 
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path:
@@ -98,15 +106,52 @@ def _place(adata: AnnData, path: Path) -> dict[str, dict[str, Any]]:
         system = min(_transforms(element), key=lambda s: (s not in pictured, s != "global", s))
         places, affine = _places(element), _affine(element, system)
         places = places.set_axis(places.index.astype(str)).reindex(ids.iloc[rows].astype(str))
-        centres[rows] = (places[["y", "x"]].to_numpy() @ affine[:2, :2].T + affine[:2, 2])[:, ::-1]
+        centres[rows] = _moved(places[["x", "y"]].to_numpy(), affine)
         area = places["area"].median() * abs(np.linalg.det(affine))
         diameter = float(2 * np.sqrt(area / np.pi)) if area > 0 else None
         regions[str(region)] = {"system": system, "diameter": diameter}
+        if hasattr(element, "geometry"):
+            regions[str(region)]["outlines"] = _outlining(elements.shapes, str(region), system)
     if regions:
         if "spatial" in adata.obsm and not np.array_equal(adata.obsm["spatial"], centres):
             adata.obsm["spatial_of_table"] = adata.obsm["spatial"]
         adata.obsm["spatial"] = centres
     return regions
+
+
+def _outlining(shapes: Any, name: str, system: str) -> str | None:
+    """Name the shapes that say more of a region's cells than their median diameter does."""
+    if not _are_circles(shapes[name]):
+        return name
+    if _BOUNDARIES in shapes and system in _transforms(shapes[_BOUNDARIES]):
+        return _BOUNDARIES
+    return name if shapes[name]["radius"].nunique() > 1 else None
+
+
+def _outlines(path: Path, region: Region) -> Outlines:
+    shapes = _open(path, ("shapes",)).shapes[region.facts["outlines"]]
+    if _are_circles(shapes):
+        centres, radii = shapes.get_coordinates().to_numpy(), shapes["radius"].to_numpy()
+        corners = (centres[:, None] + radii[:, None, None] * _CIRCLE).reshape(-1, 2)
+        owners, sizes = shapes.index, np.full(len(shapes), len(_CIRCLE))
+    else:
+        rings = shapes.geometry.explode().exterior
+        corners, sizes = rings.get_coordinates().to_numpy(), rings.count_coordinates().to_numpy()
+        owners = rings.index
+    ids = pd.Index(region.obs[region.uns[_LINKS]["instance_key"]]).astype(str)
+    numbers = pd.Series(range(len(ids)), ids)[~ids.duplicated()]
+    numbers = numbers.reindex(owners.astype(str), fill_value=-1)
+    return Outlines(
+        numbers.to_numpy(), sizes, _moved(corners, _affine(shapes, region.facts["system"]))
+    )
+
+
+def _are_circles(shapes: Any) -> bool:
+    return shapes.geometry.iloc[0].geom_type == "Point"
+
+
+def _moved(xy: Array, affine: Array) -> Array:
+    return (xy[:, ::-1] @ affine[:2, :2].T + affine[:2, 2])[:, ::-1]
 
 
 def _open(path: Path, kinds: tuple[str, ...]) -> Any:

@@ -16,6 +16,7 @@ from paretope.plugins import Task, hookimpl, hooks
 from paretope_widgets.current import if_current
 from paretope_widgets.interactive import actions
 from paretope_widgets.interactive.calls import Call, Step, Variable, free_name, keyed, reading, step
+from paretope_widgets.interactive.regions import outlines_entry
 from paretope_widgets.interactive.script import as_script
 from paretope_widgets.interactive.settings import Settings
 from paretope_widgets.results import explained
@@ -107,6 +108,8 @@ class Analysis:
         with showing:
             draft = pt.Draft(self.adata)
             draft.adata.obs[action.column] = mask
+            regions = action.call.options.get("regions", {})
+            draft.adata.uns.update(outlines_entry(self.adata, str(action.column), regions))
             self._commit([action], [draft])
         self.notes = self.notes if self.busy else []
         self.announce("columns")

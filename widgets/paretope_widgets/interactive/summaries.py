@@ -20,7 +20,13 @@ def of_values(placed: pt.Placement, values: Array) -> str:
 def of_selection(placed: pt.Placement | None, chosen: Array) -> str:
     """Say how many cells a mask holds, and their mean usages or scores."""
     head = f"{np.count_nonzero(chosen):,} cells selected."
-    if placed is None or len(rows := placed.rows[chosen[placed.rows]]) == 0:
+    if placed is None or np.isnan(means := mean_values(placed, np.flatnonzero(chosen))).all():
         return head
-    means = Cells(placed.values).subset(rows).mean
     return f"{head} Mean {placed.returns}: {of_values(placed, means)}."
+
+
+def mean_values(placed: pt.Placement, rows: Array) -> Array:
+    """Return the mean usages or scores of those cells among the ascending `rows` that have any."""
+    if len(rows := rows[placed.dominant.codes[rows] >= 0]) == 0:
+        return np.full(placed.n_archetypes, np.nan)
+    return Cells(placed.values).subset(rows).mean

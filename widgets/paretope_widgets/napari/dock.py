@@ -177,6 +177,8 @@ class Dock(QWidget):
     def _save(self) -> None:
         assert self.scene is not None
         analysis = self.scene.analysis
+        if self.scene.drawn:
+            self.view.keep_selection()
         if analysis.has_store():
             analysis.start([analysis.saving()])
         elif path := QFileDialog.getSaveFileName(self, "Save as", "result.zarr", "*.zarr *.h5ad")[

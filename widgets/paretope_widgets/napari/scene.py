@@ -5,14 +5,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import paretope as pt
 from paretope.toolkit import Array
 from paretope_widgets.current import placement_of
 from paretope_widgets.interactive import summaries
 from paretope_widgets.interactive.analysis import Analysis, Source
-from paretope_widgets.interactive.regions import within
-from paretope_widgets.napari.rasters import CellRaster, LabelRaster
+from paretope_widgets.interactive.regions import Outline, within
+from paretope_widgets.napari.rasters import CellRaster, LabelRaster, OutlineRaster
 from paretope_widgets.plots.colouring import Colouring, Kind
 from paretope_widgets.plots.tissue import named
 
@@ -39,6 +40,8 @@ class Scene:
         self.placed = pt.get_placement(adata, key) if key else placement_of(adata)
         self.threshold: float | None = None
         self.selection: Array | None = None
+        self.drawn: dict[str, list[Outline]] = {}
+        """The outlines that make the selection, by section."""
         self.viewer: Any = None
         self.layers: dict[str, Any] = {}
         self._images = [] if image is None else pt.read_image(image)
@@ -54,7 +57,9 @@ class Scene:
         layers = [_picture(image, number) for number, image in enumerate(pictures)]
         self._rasters, self._loaded = {}, None
         if section.segmentation is not None:
-            self._rasters["segmentation"] = LabelRaster(*section.segmentation)
+            self._rasters["segmentation"] = LabelRaster(*section.segmentation, section.diameter)
+        elif section.read_outlines is not None:
+            self._rasters["outlines"] = OutlineRaster(section, section.read_outlines)
         elif len(section.rows) > MAX_POINTS:
             self._rasters["cells from afar"] = CellRaster(section)
         self._recolour_rasters()
@@ -63,7 +68,8 @@ class Scene:
             layers.append((levels, {"name": name, "rgb": True, **raster.placing}, "image"))
         self._shown = np.arange(len(section.rows) if len(section.rows) <= MAX_POINTS else 0)
         points = {"name": "cells", "size": section.diameter, "border_width": 0, "ndim": 2}
-        points |= {"visible": section.segmentation is None, "face_color": self._colours()}
+        as_discs = not self._rasters.keys() & {"segmentation", "outlines"}
+        points |= {"visible": as_discs, "face_color": self._colours(), "features": self._features()}
         layers.append((self._places(), {**points, "antialiasing": 0.5}, "points"))
         return [(d, {**k, "metadata": {"paretope": (self, k["name"])}}, t) for d, k, t in layers]
 
@@ -102,12 +108,22 @@ class Scene:
 
     def show_section(self, section: pt.Section) -> None:
         """Replace the layers by another section's."""
-        old, self.layers, self.section = self.layers, {}, section
+        self.remove_layers(*self.layers)
+        self.section = section
         vars(self).pop("_tree", None)
-        for layer in old.values():
+        self.add_to(self.viewer)
+
+    def remove_layers(self, *names: str) -> None:
+        """Take those of the layers out of the viewer that are in it."""
+        for layer in [self.layers.pop(name) for name in names if name in self.layers]:
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
-        self.add_to(self.viewer)
+
+    def show_result(self, placed: pt.Placement | None) -> None:
+        """Take another fit or map, and put its values in the cells' features table."""
+        self.placed = placed
+        if "cells" in self.layers:
+            self.layers["cells"].features = self._features()
 
     def colour_by(self, name: str | None, kind: Kind | None) -> None:
         """Change the colouring, and drop the threshold."""
@@ -146,6 +162,14 @@ class Scene:
     def _places(self) -> Array:
         return self.section.coordinates[self._shown, 1::-1]
 
+    def _features(self) -> pd.DataFrame:
+        rows, placed = self.section.rows[self._shown], self.placed
+        table = pd.DataFrame({"cell": self.analysis.adata.obs_names[rows].to_numpy(object)})
+        if placed is not None:
+            table["dominant"] = placed.dominant[rows]
+            table[list(placed.names)] = placed.values[rows]
+        return table
+
     def _colours(self) -> Any:
         return (
             self.shown_colouring.rgba(self.section.rows[self._shown])
@@ -156,6 +180,8 @@ class Scene:
     def _recolour_rasters(self) -> None:
         for raster in self._rasters.values():
             raster.recolour(self.shown_colouring.pixels[self.section.rows])
+            for level in raster.levels:
+                level.repaint()
 
     def _follow(self, _: Any = None) -> None:
         """Show points where few cells are in view, and the raster where many are."""
@@ -178,6 +204,7 @@ class Scene:
         if close or len(self._shown):
             self._shown, points = near if close else near[:0], self.layers["cells"]
             points.data = self._places()
+            points.features = self._features()
             points.size, points.border_width = self.section.diameter, 0
             points.selected_data = set()
             if len(self._shown):

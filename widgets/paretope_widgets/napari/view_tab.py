@@ -28,8 +28,8 @@ from paretope_widgets.current import placement_of
 from paretope_widgets.interactive import summaries
 from paretope_widgets.interactive.calls import ADATA, Call
 from paretope_widgets.interactive.lasso import LassoPlot
-from paretope_widgets.interactive.regions import shortened_outline
 from paretope_widgets.napari.form import Menu, plain_label
+from paretope_widgets.napari.regions import Regions
 from paretope_widgets.napari.scene import Scene
 from paretope_widgets.plots.cells import draw
 from paretope_widgets.plots.colouring import RAMP, Colouring, colour_choices
@@ -46,8 +46,8 @@ class ViewTab(QWidget):
     def __init__(self, scene: Scene, guarded: Callable[..., Any]) -> None:
         super().__init__()
         self._scene, self._guarded = scene, guarded
-        self._inside: Call | None = None
-        self.regions: Any = None
+        self._inside = self._drawn()
+        self.regions = Regions(scene, guarded(self._from_regions))
         self.key, self.section, self.colour, self.view = Menu(), Menu(), Menu(), Menu()
         self.gene = QLineEdit(placeholderText="a gene, then Enter")
         self.threshold = QSlider(Qt.Orientation.Horizontal, maximum=_STEPS)
@@ -70,10 +70,10 @@ class ViewTab(QWidget):
             (self.gene.returnPressed, self._recolour),
             (self.threshold.valueChanged, self._cut),
             (self.view.currentIndexChanged, self._lay_out),
-            (self.draw_region.clicked, self._begin_region),
+            (self.draw_region.clicked, self.regions.begin),
             (self.clear.clicked, lambda: self._lasso([])),
             (self.column.textChanged, self._check_column),
-            (self.keep.clicked, self._keep),
+            (self.keep.clicked, self.keep_selection),
             (self._later.timeout, self._draw_space),
         ):
             signal.connect(guarded(action))
@@ -105,7 +105,8 @@ class ViewTab(QWidget):
     def refresh(self, key: str | None) -> None:
         """Show the result under `key`, or the first."""
         scene, adata = self._scene, self._scene.analysis.adata
-        scene.placed = placed = placement_of(adata, key)
+        scene.show_result(placed := placement_of(adata, key))
+        self.regions.show()
         self.key.offer([(name, name) for name in pt.get_keys(adata)], placed and placed.key)
         self.section.offer([(s.name, s.name) for s in scene.sections], scene.section.name)
         plain = [("nothing", (None, None))] * (placed is None)
@@ -131,8 +132,8 @@ class ViewTab(QWidget):
             pt.get_placement(self._scene.analysis.adata, key)
 
     def _change_section(self) -> None:
-        self._lasso([])
         self._scene.show_section(self._scene.sections[self.section.currentIndex()])
+        self.regions.show()
 
     def _recolour(self) -> None:
         name, kind = self.colour.value
@@ -170,9 +171,8 @@ class ViewTab(QWidget):
             self.plot.show(lambda ax: draw(ax, placed, layout, colouring, legend=False), id(layout))
 
     def _lasso(self, outline: list[Any]) -> None:
-        if self.regions is not None and self.regions in self._scene.viewer.layers:
-            self._scene.viewer.layers.remove(self.regions)
-        self.regions, inside = None, None
+        self.regions.clear()
+        inside = None
         if outline:
             options = dict(
                 zip(("view", "dims", "key"), (*self.view.value, self.key.value), strict=True)
@@ -180,24 +180,12 @@ class ViewTab(QWidget):
             inside = Call("widgets.inside", (ADATA, outline), options)
         self._select(inside)
 
-    def _begin_region(self) -> None:
-        viewer = self._scene.viewer
-        if self.regions is None or self.regions not in viewer.layers:
-            look = {"face_color": "transparent", "edge_color": "white", "ndim": 2}
-            self.regions = viewer.add_shapes(
-                name="region", edge_width=2 / viewer.scene.camera.zoom, **look
-            )
-            self.regions.events.data.connect(self._guarded(self._from_regions))
-        viewer.layers.selection.active = self.regions
-        self.regions.mode = "add_polygon_lasso"
-
     def _from_regions(self) -> None:
-        shapes = zip(self.regions.data, self.regions.shape_type, strict=True)
-        outlines = [
-            shortened_outline(_outline(*each)[:, ::-1]) for each in shapes if len(each[0]) > 2
-        ]
-        options = {"section": self._scene.section.name}
-        self._select(Call("widgets.inside", (ADATA, *outlines), options) if outlines else None)
+        self._select(self._drawn())
+
+    def _drawn(self) -> Call | None:
+        drawn = self._scene.drawn
+        return Call("widgets.inside", (ADATA,), {"regions": drawn}) if drawn else None
 
     def _select(self, inside: Call | None) -> None:
         scene, self._inside = self._scene, inside
@@ -219,7 +207,8 @@ class ViewTab(QWidget):
         self.refusal.setVisible(bool(self.refusal.text()))
         self.keep.setEnabled(not self.refusal.text())
 
-    def _keep(self) -> None:
+    def keep_selection(self) -> None:
+        """Store the selection as a column, with its outlines if it was drawn on the tissue."""
         if self._inside is None or self._scene.selection is None:
             raise InputError(f"Nothing is selected. {_HINT}")
         analysis = self._scene.analysis
@@ -229,6 +218,7 @@ class ViewTab(QWidget):
             raise InputError("The outline was drawn on an earlier fit. Draw it again.")
         analysis.store(analysis.selecting(self.column.text(), self._inside), chosen)
         self.column.setText(analysis.free_column())
+        self.regions.clear()
         self.refresh(self.key.value)
 
 
@@ -241,14 +231,6 @@ def _views(placed: pt.Placement) -> list[tuple[str, Any]]:
         for view in views_of(placed)
         for x, y in (pairs if view in _ON_AXES else pairs[:1])
     ]
-
-
-def _outline(corners: Any, shape: str) -> Any:
-    if shape != "ellipse":
-        return corners
-    angles = np.linspace(0, 2 * np.pi, 100)[:, None]  # napari keeps an ellipse as its box
-    axes = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
-    return corners.mean(axis=0) + np.cos(angles) * axes[0] + np.sin(angles) * axes[1]
 
 
 def _legend(colouring: Colouring) -> str:

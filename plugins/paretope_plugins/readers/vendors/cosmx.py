@@ -1,15 +1,19 @@
 """CosMx's flat files."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from paretope.plugins import Contents, Context
+from paretope import Outlines
+from paretope.plugins import Contents, Context, Region
 from paretope.toolkit.files import checked
+from paretope_plugins.readers.vendors.boundaries import from_corners
 from paretope_plugins.readers.vendors.layout import PACKED
 from paretope_plugins.readers.vendors.samples import Vendor, annotate
 from paretope_plugins.readers.vendors.tables import read_cells_by_genes, titles
@@ -19,6 +23,7 @@ _CONTROLS = {
     r"(NegPrb|Negative) ?\d": "Negative Control Probe",
     r"(SystemControl|FalseCode) ?\d": "Negative Control Codeword",
 }
+_BOUNDARIES = rf"polygons.*\.csv{PACKED}$"
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,12 @@ class CosMx(Vendor):
         adata.obs["in_tissue"] = in_cell.astype(int)
         area = cells["Area"].median() if "Area" in cells else 0
         return Contents(adata, diameter=2 * np.sqrt(area / np.pi))
+
+    def outlines(self, path: Path, region: Region) -> Callable[[], Outlines] | None:
+        """Look for the table of polygons."""
+        found = self.boundaries(path, region, _BOUNDARIES)
+        xy = ["x_global_px", "y_global_px"]
+        return found and partial(from_corners, *found, ["cellID", "fov"], xy)
 
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path:

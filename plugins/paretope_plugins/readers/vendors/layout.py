@@ -18,7 +18,7 @@ PACKED = r"(\.gz|\.bz2)?"
 # The words that say what a file holds, and those that stand around them.
 _CONTENT = (
     r"matrix|matrices|barcodes?|features?|genes?|peaks|positions|scalefactors|image|metadata"
-    r"|exprmat|boundaries|quants"
+    r"|exprmat|boundaries|polygons|quants"
 )
 _WORD = (
     rf"{_CONTENT}|(un)?filtered|raw|bc|h5|mex|outs?|counts?|multi|solo|peak|cells|dge|genefull"

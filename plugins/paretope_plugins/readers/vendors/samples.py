@@ -12,7 +12,7 @@ from anndata import AnnData
 from pydantic import Field
 
 from paretope.errors import InputError, unknown
-from paretope.plugins import Contents, Context, Reader
+from paretope.plugins import Contents, Context, Reader, Region
 from paretope.toolkit.quiet import quietly
 from paretope_plugins.readers.vendors.layout import beside, find_samples, required
 
@@ -77,6 +77,14 @@ class Vendor(Reader):
                     "the one that it belongs to, or give each sample a folder of its own."
                 )
         return samples
+
+    def boundaries(self, path: Path, region: Region, pattern: str) -> tuple[Path, pd.Index] | None:
+        """Return the file like `pattern` of a section's sample, and the cells' names in it."""
+        samples, names = self.chosen(path), region.obs.index
+        files = samples.get(region.name) if len(samples) > 1 else next(iter(samples.values()))
+        names = names.str.removesuffix(f"-{region.name}") if region.name else names
+        file = files and beside(files[0], pattern)
+        return (file, names) if file and names.is_unique else None
 
     def read(self, path: Path, context: Context) -> Contents:
         """Return the cells. Those of several samples get the column `sample`."""

@@ -20,9 +20,9 @@ def read_table(path: Path, index: str | None = None) -> pd.DataFrame:
                 table = pd.read_parquet(plain)
         else:  # Vizgen's ids have more digits than any type of number
             table = pd.read_csv(path, converters={index or 0: str})
-        codes, ids = pd.factorize(table.pop(index if index in table else table.columns[0]))
+        ids = table.pop(index if index in table else table.columns[0]).tolist()
         names = [each.decode() if isinstance(each, bytes) else str(each) for each in ids]
-        return table.set_axis(pd.Index(np.array(names, object)[codes]))
+        return table.set_axis(pd.Index(names, object))
 
 
 def read_cells_by_genes(path: Path, id_columns: list[str]) -> AnnData:

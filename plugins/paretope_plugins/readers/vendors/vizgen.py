@@ -1,19 +1,25 @@
 """MERSCOPE's output."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from paretope.plugins import Contents, Context
+from paretope import Outlines
+from paretope.plugins import Contents, Context, Region
+from paretope_plugins.readers.vendors.boundaries import from_fields, from_geometries
 from paretope_plugins.readers.vendors.layout import PACKED
 from paretope_plugins.readers.vendors.samples import Vendor, annotate
 from paretope_plugins.readers.vendors.tables import read_cells_by_genes, read_table, titles
 
 _COUNTS, _CELLS = (rf"{name}.*\.csv{PACKED}$" for name in ("cell_by_gene", "cell_metadata"))
+_BOUNDARIES = rf"(cell_boundaries|micron_space).*\.parquet{PACKED}$"
+_MAX_FROM_FIELDS = 20_000  # each cell is looked up on its own
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,20 @@ class Vizgen(Vendor):
         cells = read_table(self.cells_of(files[0]))
         annotate(adata, cells, "center_x", "center_y", context)
         return Contents(adata)
+
+    def outlines(self, path: Path, region: Region) -> Callable[[], Outlines] | None:
+        """Look for the Parquet file of boundaries, or else for the older folder of them."""
+        if found := self.boundaries(path, region, _BOUNDARIES):
+            return partial(from_geometries, *found)
+        if len(region.obs) > _MAX_FROM_FIELDS or not (
+            found := self.boundaries(path, region, _CELLS)
+        ):
+            return None
+        fields = sorted(found[0].parent.glob("cell_boundaries/feature_data_*.hdf5"))
+        if "fov" in region.obs:
+            seen = set(region.obs["fov"])
+            fields = [each for each in fields if int(each.stem.rpartition("_")[2]) in seen]
+        return partial(from_fields, fields, found[1]) if fields else None
 
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path:

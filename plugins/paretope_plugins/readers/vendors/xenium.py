@@ -1,13 +1,17 @@
 """Xenium's output."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from paretope.plugins import Contents, Context
+from paretope import Outlines
+from paretope.plugins import Contents, Context, Region
+from paretope_plugins.readers.vendors.boundaries import from_corners
 from paretope_plugins.readers.vendors.counts import (
     best_counts,
     is_counts,
@@ -19,6 +23,7 @@ from paretope_plugins.readers.vendors.samples import Vendor, annotate
 from paretope_plugins.readers.vendors.tables import read_table, titles
 
 _CELLS = rf"(?<![a-z])cells(?![a-z]).*\.(csv|parquet){PACKED}$"
+_BOUNDARIES = rf"cell_boundaries.*\.(csv|parquet){PACKED}$"
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,11 @@ class Xenium(Vendor):
         cells = read_table(self.cells_of(files[0]), "cell_id")
         annotate(adata, cells, "x_centroid", "y_centroid", context)
         return Contents(adata, diameter=2 * np.sqrt(cells["cell_area"].median() / np.pi))
+
+    def outlines(self, path: Path, region: Region) -> Callable[[], Outlines] | None:
+        """Look for the cells' boundaries."""
+        found = self.boundaries(path, region, _BOUNDARIES)
+        return found and partial(from_corners, *found, ["cell_id"], ["vertex_x", "vertex_y"])
 
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path:
