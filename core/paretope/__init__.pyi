@@ -23,6 +23,7 @@ from ._store.placements import get_keys as get_keys
 from ._store.preprocessing import Preprocessing as Preprocessing
 from ._store.preprocessing import get_preprocessing as get_preprocessing
 from ._store.readers import find_reader as find_reader
+from ._store.references import is_reference as is_reference
 from ._store.saving import can_save as can_save
 from ._store.saving import save as save
 from ._store.tables import Selection as Selection
@@ -45,10 +46,13 @@ from ._verbs.project import project as project
 from ._verbs.read import read as read
 from ._verbs.read import read_image as read_image
 from ._verbs.reconstruct import reconstruct as reconstruct
+from ._verbs.references import read_reference as read_reference
+from ._verbs.references import save_reference as save_reference
 from ._verbs.rename import rename as rename
 from ._verbs.select import select as select
 from ._verbs.values import get_values as get_values
 from .plugins import Findings as Findings
+from .plugins import Reference as Reference
 
 __version__: str
 pl: typing.Any

@@ -8,7 +8,9 @@ INITIALIZER = "paretope:aa++"
 OPTIMIZER = "paretope:active_set"
 CRITERIA = ("paretope:replication",)
 CHARACTERIZER = "paretope:profiles"
-MAPPER = "paretope:ulm"
+MAPPER = "paretope:mixture"
+PROFILE_MAPPER = "paretope:ulm"
+"""Maps archetypes that are known only by a table of profiles."""
 
 PROFILES = "paretope:profiles"
 """Gives the archetypes × genes scores that gene sets, crosstalk and mapping start from."""

@@ -10,6 +10,7 @@ from paretope._types import Array
 from paretope.plugins import Context, Optimizer
 from paretope.plugins._registry import provenance
 from paretope.toolkit.neighbours import interpolator
+from paretope.toolkit.usage import solve_usage
 
 _MAX_MEMBERS = 20_000
 
@@ -34,3 +35,8 @@ def own_placer(
     )
     rows = np.arange(0, len(cells), len(cells) // _MAX_MEMBERS + 1)
     return interpolator(cells.take(rows), Cells(usage).take(rows))
+
+
+def nearest_mixture(positions: Array, coordinates: Array) -> Array:
+    """Return the usages of the point in the polytope that is nearest to each cell."""
+    return solve_usage(coordinates, positions).usage

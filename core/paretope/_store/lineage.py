@@ -221,7 +221,8 @@ class Lineage:
         return digest(record.get("id"), bool(record) and self.problem(key) is None)
 
     def _matrix_hashes(self, key: str, layer: str | None) -> Array | None:
-        made = Space.recorded(self.adata, read_record(read_entry(self.adata, key))).made(self.adata)
+        record = read_record(read_entry(self.adata, key))
+        made = Space.recorded(self.adata, record).made(self.adata) if "use_rep" in record else None
         layer = expression_layer(self.adata, made, layer) if made else layer
         if made and "matrix" in made.record and made.locate_matrix() == [layer]:
             # These stay as they are when the counts are normalised.

@@ -20,7 +20,10 @@ from paretope._store.entries import (
     read_record,
 )
 from paretope._types import Array
+from paretope.errors import InputError
 from paretope.toolkit.jit import kernel
+
+UNEXPLAINED = "unexplained"  # among a mapped result's values for each cell
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +40,7 @@ class Placement:
     """This holds the parameters, plugins and versions that made the result."""
     _values: Any
     per_cell: Mapping[str, Array]
-    """These are a mapper's further values for each cell, such as its confidence."""
+    """These are a mapper's further values for each cell, such as its misfit."""
 
     @property
     def n_archetypes(self) -> int:
@@ -51,13 +54,28 @@ class Placement:
 
     @cached_property
     def dominant(self) -> pd.Categorical:
-        """Each cell's highest archetype."""
+        """Each cell's highest archetype. Scores have none, as their scales differ."""
+        if self.returns != "usages":
+            raise InputError(
+                f"The scores under {self.key!r} cannot be compared between archetypes, so no "
+                "archetype is dominant. The default mapper gives usages, which can."
+            )
+        return self._highest
+
+    @cached_property
+    def _highest(self) -> pd.Categorical:
         return dominant(self._values, self.names)
 
     @cached_property
     def rows(self) -> Array:
         """The rows of the cells that were placed."""
-        return np.flatnonzero(self.dominant.codes >= 0)
+        return np.flatnonzero(self._highest.codes >= 0)
+
+    @cached_property
+    def unexplained(self) -> Array:
+        """A mask of the cells that a mapper found to be no mixture of the archetypes."""
+        marks = self.per_cell.get(UNEXPLAINED)
+        return np.zeros(self._values.shape[0], bool) if marks is None else np.equal(marks, True)
 
     def __repr__(self) -> str:
         return f"{self.returns.capitalize()} of {', '.join(self.names)} under {self.key!r}"

@@ -12,15 +12,16 @@ from paretope._store.entries import require_plain_key, with_archetypes
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
 from paretope._verbs.choosing import CellChoice
+from paretope._verbs.references import opened
 from paretope._verbs.subjects import subject_for
 from paretope.errors import unknown
-from paretope.plugins import Characterizer, Context, Findings, create
+from paretope.plugins import Characterizer, Context, Findings, Reference, create
 from paretope.plugins._context import Seed, seed_record
 from paretope.plugins._registry import blame, provenance, require
 
 
 def characterize(
-    adata: AnnData | pd.DataFrame,
+    adata: AnnData | Reference | pd.DataFrame,
     characterizer: str | Characterizer = defaults.CHARACTERIZER,
     *,
     cells: CellChoice | None = None,
@@ -30,14 +31,15 @@ def characterize(
     cancel: threading.Event | None = None,
     **parameters: Any,
 ) -> Findings:
-    """Say what the archetypes do, by running a characterizer on a fit.
+    """Say what the archetypes do, by running a characterizer on a fit or a mapped result.
 
     Args:
-        adata: An AnnData with a fit. Some plugins also take archetypes × genes profiles.
+        adata: An AnnData with a fit or a mapper's result. Some plugins also take a saved
+            reference, or archetypes × genes profiles.
         characterizer: A plugin's name, or a configured instance.
         cells: Use only these cells: a mask, row numbers or names. A Series that is a mask is
             matched to the cells by its index.
-        key: The fit's key or, for a plugin that takes one, that of a mapper's result.
+        key: The key of the fit or the mapper's result. An only mapped result needs none.
         key_added: The name to store the findings under. By default it is the plugin's.
         random_state: This seeds every random choice.
         cancel: Set this event from another thread to stop the call.
@@ -56,11 +58,11 @@ def characterize(
     plugin = create(Characterizer, characterizer, **parameters)
     if key_added is not None:
         require_plain_key(key_added)
-    context = Context.seeded(random_state, cancel)
+    adata, context = opened(adata), Context.seeded(random_state, cancel)
     keys = get_keys(adata) if isinstance(adata, AnnData) else {}
     if key == "archetypes" and key not in keys and list(keys.values()) == ["projection"]:
         (key,) = keys  # a tissue that archetypes were mapped onto
-    elif keys and key not in keys and "projections" in plugin.supports:
+    elif key not in keys and "projection" in keys.values():
         raise unknown("key", key, keys)
     subject, rows, inputs = subject_for(plugin, adata, key, cells, context)
     context.check()

@@ -103,7 +103,12 @@ def _described(
         )
     if by in get_keys(adata):
         placed = get_placement(adata, by)
-        return placed.values, placed.dominant.codes >= 0, list(placed.names), f"uns/{by}"
+        return (
+            placed.values,
+            ~np.isnan(placed.values[:, 0]) & ~placed.unexplained,
+            list(placed.names),
+            f"uns/{by}",
+        )
     if by not in adata.obs:
         raise unknown("obs column or key", by, [*get_keys(adata), *adata.obs.columns])
     codes, levels = pd.factorize(adata.obs[by], sort=True)

@@ -1,6 +1,6 @@
-"""What a characterizer or mapper is shown: a stored fit, or a table of published profiles."""
+"""What a characterizer or mapper is shown: a stored result, a reference, or a table of profiles."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from anndata import AnnData
 from paretope._data.annotations import Annotations
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
-from paretope._fitting.placing import own_placer
+from paretope._fitting.networks import network_of, usage_optimizer
+from paretope._fitting.placing import nearest_mixture, own_placer
 from paretope._store.annotating import annotations_of
 from paretope._store.basis import basis_of
 from paretope._store.embeddings import Embedded
@@ -26,6 +27,7 @@ from paretope._store.space import Space
 from paretope._store.tables import reusable
 from paretope._types import Array, read_only
 from paretope._verbs.choosing import CellChoice, chosen_rows
+from paretope._verbs.mapped import explained_rows, mapped_subject
 from paretope.errors import InputError
 from paretope.plugins import (
     Basis,
@@ -34,14 +36,13 @@ from paretope.plugins import (
     Encoder,
     Findings,
     Network,
-    Optimizer,
     Plugin,
-    Projection,
     Published,
+    Reference,
     Subject,
 )
-from paretope.plugins._registry import provenance, recreate
-from paretope.toolkit.usage import MAX_ARCHETYPES, solve_usage
+from paretope.plugins._registry import provenance
+from paretope.toolkit.usage import MAX_ARCHETYPES
 
 
 class Shown(NamedTuple):
@@ -54,7 +55,7 @@ class Shown(NamedTuple):
 
 def subject_for(
     plugin: Plugin,
-    source: AnnData | pd.DataFrame,
+    source: AnnData | Reference | pd.DataFrame,
     key: str,
     cells: CellChoice | None,
     context: Context,
@@ -62,16 +63,20 @@ def subject_for(
     """Return the view of `source` that `plugin` may read."""
     if isinstance(source, AnnData):
         return _stored(plugin, Lineage(source), key, cells, context)
-    if not isinstance(source, pd.DataFrame):
+    if not isinstance(source, Reference | pd.DataFrame):
         raise InputError(
-            f"Expected an AnnData or a DataFrame of profiles; got {type(source).__name__}."
+            "Expected an AnnData, a reference or a DataFrame of profiles; got "
+            f"{type(source).__name__}."
         )
-    if "profiles" not in plugin.supports or cells is not None:
+    name, saved = provenance(plugin)["name"], isinstance(source, Reference)
+    made_for = source.record["mapper"]["name"] if isinstance(source, Reference) else None
+    own = plugin.kind == "mapper" and name == made_for
+    if not (own or "profiles" in plugin.supports) or cells is not None:
         raise InputError(
-            f"The {plugin.kind} {provenance(plugin)['name']!r} needs cells here, and a table of "
-            "profiles has none. Pass an AnnData with a fit."
+            f"The {plugin.kind} {name!r} needs cells here, and a "
+            f"{'reference' if saved else 'table of profiles'} has none. Pass an AnnData with a fit."
         )
-    return Shown(_published(source), np.empty(0, int), dict)
+    return Shown(source if saved else _published(source), np.empty(0, int), dict)
 
 
 def _stored(
@@ -79,18 +84,16 @@ def _stored(
 ) -> Shown:
     adata, placed = lineage.adata, current_placement(lineage, key)
     rows = chosen_rows(adata, placed, cells)
-    subject: Subject | Projection
+    name = f"The {plugin.kind} {provenance(plugin)['name']!r}"
     if isinstance(placed, Fit):
         subject = fitted_subject(lineage, placed, rows, context)
-    elif "projections" in plugin.supports:
-        subject = Projection(
-            placed.names, placed.values[rows], annotations_of(adata, context, rows)
-        )
+    elif not isinstance(plugin, Characterizer):
+        raise InputError(f"{name} needs a fit, and {key!r} holds a mapper's result.")
+    elif placed.returns == "usages" or "projections" in plugin.supports:
+        rows = explained_rows(placed, rows, context)
+        subject = mapped_subject(lineage, placed, rows, context)
     else:
-        raise InputError(
-            f"The {plugin.kind} {provenance(plugin)['name']!r} needs a fit, and {key!r} holds "
-            "a mapper's result."
-        )
+        raise InputError(f"{name} needs usages, and {key!r} holds scores. Use the default mapper.")
     # A plugin may take a column that a parameter names straight from `obs`.
     given = [each for value in vars(plugin).values() for each in _texts(value)]
     read = subject.annotations.read
@@ -166,20 +169,7 @@ class _StoredFit:
     def network(self) -> Network | None:
         if (genes := read_entry(self.lineage.adata, self.fit.key).get("genes")) is None:
             return None
-        plugin = self._optimizer()
-        if type(plugin).encode is Optimizer.encode:
-            return None
-        state, order = self.fit.state, self.fit.state["order"]
-
-        def encoder(state: Mapping[str, Array]) -> Callable[[Any], Array]:
-            return lambda counts: plugin.encode(state, counts)[:, order]
-
-        return Network(
-            pd.Index(genes, dtype=object),
-            encoder(state),
-            lambda usage: plugin.decode(state, usage[:, np.argsort(order)]),
-            lambda measured: encoder(own) if (own := plugin.restrict(state, measured)) else None,
-        )
+        return network_of(self.fit.record, genes, self.fit.state)
 
     def encoder(self) -> Encoder | None:
         record = self.fit.record
@@ -190,8 +180,8 @@ class _StoredFit:
     def placer(self) -> Callable[[Array], Array]:
         fit = self.fit
         if not fit.record.get("own_usage", fit.programs is not None):
-            return partial(_nearest_mixture, fit.positions)
-        plugin = self._optimizer() if fit.state else None
+            return partial(nearest_mixture, fit.positions)
+        plugin = usage_optimizer(fit.record) if fit.state else None
         order = fit.state.get("order", np.arange(fit.n_archetypes))
         usage = Cells(fit.usage).subset(fit.rows).load()[:, np.argsort(order)]
         place = own_placer(plugin, fit.state, fit.cells.subset(fit.rows), usage, self.context)
@@ -203,10 +193,6 @@ class _StoredFit:
         self.annotations.read.update(found.record["inputs"] if found else ())
         return found
 
-    def _optimizer(self) -> Optimizer:
-        """Return the plugin that gave the usages."""
-        return recreate(Optimizer, self.fit.record.get("refiner") or self.fit.record["optimizer"])
-
     def _read(self, reader: Callable[..., Expression], layer: str | None) -> Expression:
         adata, made = self.lineage.adata, self.made
         found = reader(adata, self.context, made, layer)
@@ -217,10 +203,6 @@ class _StoredFit:
         found = found.subset(self.rows)
         found = replace(found, annotations=self.annotations)
         return with_moments(made, found) if reader is not read_counts else found
-
-
-def _nearest_mixture(positions: Array, coordinates: Array) -> Array:
-    return solve_usage(coordinates, positions).usage
 
 
 def _published(table: pd.DataFrame) -> Published:

@@ -18,6 +18,7 @@ from paretope.plugins._describing import (
     Network,
     Projection,
     Published,
+    Reference,
     Subject,
 )
 from paretope.plugins._embedding import Embedder, Embedding
@@ -89,6 +90,7 @@ __all__ = [
     "Projection",
     "Published",
     "Reader",
+    "Reference",
     "Region",
     "Result",
     "Sample",

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
+import numpy as np
+from scipy import sparse
+
 from paretope._data.annotations import Annotations, Sections
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression, ExpressionBlock
@@ -16,7 +19,8 @@ from paretope.plugins._context import Context
 
 if TYPE_CHECKING:
     import pandas as pd
-    from scipy import sparse
+
+_ENOUGH_GENES = 0.95  # of a network's; a missing one reads as a zero
 
 
 class Network(NamedTuple):
@@ -30,6 +34,23 @@ class Network(NamedTuple):
     """This turns cells × K usages into each gene's expected share of each cell."""
     restricted: Callable[[Array], Callable[["sparse.csr_array"], Array] | None]
     """Given a mask of the genes that were measured, this returns an `encode` for them, or None."""
+
+    def usage(self, expression: Expression, genes: "pd.Index") -> Array | None:
+        """Encode other cells, whose columns are these `genes`, or return None if it cannot."""
+        places, shape = self.genes.get_indexer(genes), (len(genes), len(self.genes))
+        known = np.flatnonzero(places >= 0)
+        encode = self.restricted(np.isin(np.arange(shape[1]), places))
+        if encode is None and expression.whole and len(known) >= _ENOUGH_GENES * shape[1]:
+            encode = self.encode
+        if encode is None or expression.values != "counts":
+            return None
+
+        def visit(block: ExpressionBlock) -> Array:
+            raw = block.raw
+            arrays = raw.data, places[known].astype(np.int32)[raw.indices], raw.indptr
+            return encode(sparse.csr_array(arrays, (raw.shape[0], shape[1])))
+
+        return expression.of_genes(known).stack(visit)
 
 
 class Encoder(NamedTuple):
@@ -149,9 +170,40 @@ class Published:
     """These are the scores, as archetypes × genes."""
 
 
+@dataclass(frozen=True, repr=False)
+class Reference(Published):
+    """A fit without its cells. Plugins that support `profiles` or `references` may get one."""
+
+    spellings: list["pd.Index"]
+    """These are the ways to name the genes, such as by identifier and by symbol."""
+    programs: "pd.DataFrame | None"
+    """These are the archetypes × genes shares of the counts, unless the values were scaled."""
+    markers: "pd.DataFrame"
+    """These are the leading rows of each archetype's marker test."""
+    verdicts: "pd.DataFrame | None"
+    """This gives each archetype's verdict, with its evidence."""
+    record: Mapping[str, Any]
+    """This says how the fit was made, and which mapper `state` is for."""
+    state: Mapping[str, Array]
+    """This is what `Mapper.learn` returned."""
+    _network: Callable[[], Network | None]
+
+    @cached_property
+    def network(self) -> Network | None:
+        """The optimizer's own encoder and decoder of counts, if it has them."""
+        return self._network()
+
+    def __repr__(self) -> str:
+        genes, cells = len(self.spellings[0]), self.record["n_cells"]
+        return f"Reference of {', '.join(self.names)} in {genes:,} genes, from {cells:,} cells"
+
+
 @dataclass(frozen=True)
-class Projection(_Placed):
-    """Cells that a mapper placed. Characterizers that support `projections` may get these."""
+class Projection(Subject):
+    """Cells that a mapper placed. Their coordinates are their values for the archetypes.
+
+    Every characterizer may get usages in this way. Scores go to those that support `projections`.
+    """
 
 
 @dataclass(frozen=True)
@@ -203,7 +255,7 @@ class Findings:
 
 
 class Characterizer(Plugin):
-    """Says what the archetypes do. May support `profiles` and `projections` besides fits."""
+    """Says what the archetypes do. May support `profiles` and `projections` besides usages."""
 
     kind = "characterizer"
 
@@ -220,10 +272,12 @@ class Mapped:
     """These are the target's cells × archetypes, with NaN for a cell that cannot be placed."""
     per_cell: Mapping[str, Array] = field(default_factory=dict)
     """Each of these named arrays, such as a confidence, becomes a column of the target's `obs`."""
+    unexplained: Array | None = None
+    """This marks cells that are no mixture of the archetypes. Figures and tests set them apart."""
 
 
 class Mapper(Plugin):
-    """Places other cells among the archetypes. May support `profiles`, as characterizers do."""
+    """Places other cells among the archetypes. May support `profiles` and `references`."""
 
     kind = "mapper"
     returns: ClassVar[Literal["usages", "scores"]] = "scores"
@@ -235,3 +289,10 @@ class Mapper(Plugin):
 
         `target.annotations` has the cells' positions and sections.
         """
+
+    def learn(self, subject: Subject, context: Context) -> Mapping[str, Array]:
+        """Return all that `map` needs of the fit's cells, to be saved as a reference's `state`.
+
+        Only a mapper that supports `references` defines it.
+        """
+        raise NotImplementedError

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from paretope._types import Array
 from paretope.errors import InputError
-from paretope.plugins import Context, Published, Subject
+from paretope.plugins import Context, Published, Reference, Subject
 
 __all__ = ["MinCounts", "find_gene", "match_genes", "spellings"]
 
@@ -38,9 +38,12 @@ def spellings(subject: Subject | Published, genes: pd.Index) -> list[pd.Index]:
         >>> [list(names) for names in spellings(subject, pd.Index(["gene7"]))]
         [['gene7']]
     """
-    if isinstance(subject, Published) or subject.expression.symbols is None:
-        return [genes]
-    return [genes, subject.expression.symbols[subject.expression.genes.get_indexer(genes)]]
+    if isinstance(subject, Reference):
+        ways = subject.spellings
+    else:
+        ways = [genes] if isinstance(subject, Published) else subject.expression.spellings
+    places = ways[0].get_indexer(genes)
+    return [genes, *(names[places] for names in ways[1:])]
 
 
 def find_gene(spellings: list[pd.Index], name: str) -> int | None:

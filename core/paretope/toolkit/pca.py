@@ -9,6 +9,7 @@ from scipy.sparse.linalg import eigsh
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._types import Array
+from paretope.errors import InputError
 from paretope.toolkit.jit import kernel
 from paretope.toolkit.lanes import WIDTH, load, padded, repeat, store
 from paretope.toolkit.threads import parallel_map
@@ -21,11 +22,13 @@ __all__ = [
     "leading_components",
     "least_squares",
     "project_genes",
+    "regressed_map",
     "times",
 ]
 
 _MAX_SPARSE_DENSITY = 0.25  # denser blocks multiply faster through BLAS
 _GENES_A_TASK = 64
+_MAX_GENES, _N_COMPONENTS = 2000, 50
 
 
 class Components(NamedTuple):
@@ -193,6 +196,38 @@ def least_squares(predictors: Cells, targets: Array) -> Array:
     mean = predictors.mean
     cross = predictors.sum(lambda block, own: (block.values - mean).T @ own, targets)
     return np.linalg.lstsq(predictors.covariance, cross / len(predictors), rcond=1e-12)[0]
+
+
+def regressed_map(
+    expression: Expression, genes: Array, coordinates: Array
+) -> tuple[Array, Array, Array]:
+    """Learn cells' coordinates from some genes' log values, through their principal components.
+
+    Args:
+        expression: The cells' expression.
+        genes: The column numbers of the genes to choose from. Variable ones are preferred.
+        coordinates: The same cells' coordinates.
+
+    Returns:
+        The chosen genes in rising order, the genes × D matrix that their log values are multiplied
+        by, and the offset that is then added.
+
+    Example:
+        >>> genes, mapping, _ = regressed_map(subject.expression, np.arange(9), subject.usage)
+        >>> mapping.shape
+        (9, 3)
+    """
+    std = expression.moments.std[genes]
+    preferred = std > 0 if expression.variable is None else expression.variable[genes] & (std > 0)
+    enough = preferred.sum() if preferred.sum() >= _N_COMPONENTS else np.count_nonzero(std)
+    if enough == 0:
+        raise InputError("None of the shared genes varies between the fitted cells.")
+    genes = np.sort(genes[np.lexsort((-std, ~preferred))[: min(enough, _MAX_GENES)]])
+    width = min(_N_COMPONENTS, len(genes), len(coordinates) - 1)
+    loadings = gene_components(expression, genes, width).loadings
+    slopes = least_squares(Cells(project_genes(expression, loadings)), coordinates)
+    mapping = loadings[genes] @ slopes
+    return genes, mapping, Cells(coordinates).mean - expression.moments.mean[genes] @ mapping
 
 
 @kernel

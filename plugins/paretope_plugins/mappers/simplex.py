@@ -3,17 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
 from paretope.errors import InputError
-from paretope.plugins import Cells, Context, Encoder, Expression, Mapper, Network, Subject
+from paretope.plugins import Context, Encoder, Expression, Mapper, Subject
 from paretope.toolkit import Array
-from paretope.toolkit.counts import stack_counts
 from paretope.toolkit.genes import MinCounts, match_genes
-from paretope.toolkit.pca import gene_components, least_squares, project_genes, times
-
-_MAX_GENES, _N_COMPONENTS = 2000, 50
-_ENOUGH_FOR_A_NETWORK = 0.95  # of its genes; a missing one reads as a zero
+from paretope.toolkit.pca import regressed_map, times
 
 
 @dataclass(frozen=True)
@@ -32,13 +28,12 @@ class Simplex(Mapper):
         theirs = np.flatnonzero(places >= 0)
         usage = None
         if (network := reference.network) is not None:
-            usage = _encoded(
-                network,
-                network.genes.get_indexer(source.genes[places[theirs]]),
-                theirs,
-                target,
-                context,
-            )
+            usage = network.usage(target.of_genes(theirs), source.genes[places[theirs]])
+            if usage is None:
+                context.note(
+                    "The fit's own model reads only raw counts of enough of its genes, so cells "
+                    "are placed through the embedding."
+                )
         if usage is None and (encoder := reference.encoder) is not None:
             ours = encoder.genes.get_indexer(source.genes[places[theirs]])
             usage = _embedded(reference, encoder, ours, theirs, target, context)
@@ -48,24 +43,6 @@ class Simplex(Mapper):
         counts = shared.stack(lambda block: (block.raw if whole else block.raw != 0).sum(axis=1))
         usage[counts < min(self.min_counts, len(theirs))] = np.nan
         return usage
-
-
-def _encoded(
-    network: Network, ours: Array, theirs: Array, target: Expression, context: Context
-) -> Array | None:
-    known, shape = ours >= 0, (len(target.genes), len(network.genes))
-    alignment = sparse.csr_array((np.ones(known.sum()), (theirs[known], ours[known])), shape)
-    usage, encode = None, network.restricted(np.isin(np.arange(shape[1]), ours))
-    if encode is not None:
-        usage = stack_counts(target, lambda counts: encode(counts @ alignment))
-    elif target.whole and known.sum() >= _ENOUGH_FOR_A_NETWORK * len(network.genes):
-        usage = target.stack(lambda block: network.encode(block.raw @ alignment))
-    if usage is None:
-        context.note(
-            "The fit's own model reads only raw counts of enough of its genes, so cells are placed "
-            "through the embedding."
-        )
-    return usage
 
 
 def _embedded(
@@ -113,22 +90,14 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
             f"The reference holds {source.values} values and the target {target.values} values. "
             "Pass counts or log values for both."
         )
-    std = source.moments.std[ours]
-    preferred = std > 0 if source.variable is None else source.variable[ours] & (std > 0)
-    n_genes = min(
-        preferred.sum() if preferred.sum() >= _N_COMPONENTS else np.count_nonzero(std), _MAX_GENES
-    )
-    if n_genes < len(reference.names) - 1 or n_genes == 0:
+    genes, mapping, offset = regressed_map(source, ours, cells.load())
+    if len(genes) < len(reference.names) - 1:
         raise InputError(
-            f"{n_genes} shared genes vary, too few to tell {len(reference.names)} archetypes apart."
+            f"{len(genes)} shared genes vary, too few to tell {len(reference.names)} archetypes "
+            "apart."
         )
-    chosen = np.lexsort((-std, ~preferred))[:n_genes]
-    chosen = chosen[np.argsort(ours[chosen])]
-    genes, columns = ours[chosen], theirs[chosen]
-    _, loadings = gene_components(source, genes, min(_N_COMPONENTS, len(genes), len(cells) - 1))
-    mapping = loadings[genes] @ least_squares(Cells(project_genes(source, loadings)), cells.load())
-    offset = cells.mean - source.moments.mean[genes] @ mapping
-    order, place = np.argsort(columns), reference.place
+    columns, place = theirs[pd.Index(ours).get_indexer(genes)], reference.place
+    order = np.argsort(columns)
     mapping = mapping[order]
     return target.of_genes(columns[order]).stack(
         lambda block: place(times(block.log, mapping) + offset)

@@ -2,12 +2,30 @@
 
 import numpy as np
 
-from paretope.toolkit import Array
+from paretope._types import Array
 from paretope.toolkit.jit import inner_kernel, kernel
 from paretope.toolkit.lanes import WIDTH, load, repeat, store, total
 
+__all__: list[str] = []  # `mixtures` is their public face
+
 _MAX_STEPS = 30
 _CONVERGED = 0.05  # a step's squared length, in standard errors
+
+
+@kernel
+def weighted(
+    data: Array, indices: Array, indptr: Array, weights: Array
+) -> tuple[Array, Array, Array]:
+    """Multiply each entry by its gene's weight, and drop those that become zero."""
+    values, genes = np.empty(len(data) + 1), np.empty(len(data) + 1, np.int32)
+    starts, count = np.zeros(len(indptr), np.int32), np.uintp(0)
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
+            value = data[entry] * weights[np.uintp(indices[entry])]
+            values[count], genes[count] = value, indices[entry]
+            count += np.uintp(value > 0)
+        starts[row + 1] = count
+    return values[:count], genes[:count], starts
 
 
 @kernel
@@ -53,6 +71,18 @@ def learn(
                 gene = genes[entry]
                 store(factors, gene, lane, load(factors, gene, lane) + amount * ratios[entry, 0])
     return factors, moved
+
+
+@kernel
+def deviance(data: Array, indices: Array, indptr: Array, programs: Array, amounts: Array) -> Array:
+    """Return each cell's Σ x log(x / expected x)."""
+    ratios, sums = np.empty((len(programs), 2)), np.zeros(len(amounts))
+    for row in range(len(amounts)):
+        own, genes = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
+        _fill_ratios(own, genes, programs, amounts, row, ratios)
+        for entry in range(len(own)):
+            sums[row] += own[entry] * np.log(np.float32(ratios[entry, 0]))
+    return sums
 
 
 @inner_kernel

@@ -1,0 +1,95 @@
+"""Carrying a reference's programs over to the target's platform."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from paretope.plugins import Context
+from paretope.toolkit import Array
+from paretope.toolkit.mixtures import WeightedCounts, shares_of
+from paretope_plugins.mappers.mixture.bulk import Bulk, fit_bulk
+from paretope_plugins.mappers.mixture.model import Model
+
+_N_TELLING = 1500
+_PRIOR = 0.03  # of a count at the median depth, which each cell lends to each archetype
+_FACTOR_ROUNDS, _PROGRAM_ROUNDS = 8, 18
+_OTHER_STUDY = 0.3  # a usual variance of genes' log factors between two studies
+_HOLD = 0.1  # there, a program's start weighs as much as this share of an archetype's counts
+
+
+def starting_model(
+    programs: Array, weights: Array, n_behind: float, counts: sparse.csr_array
+) -> Model:
+    """Choose the genes that tell the archetypes apart, in programs of `n_behind` counts."""
+    by_chance = (programs.shape[1] - 1) / 2 / n_behind
+    evidence = _contrast(programs) * programs.mean(axis=1) * weights - by_chance
+    telling, genes = np.zeros(len(weights)), np.argsort(-evidence, kind="stable")[:_N_TELLING]
+    telling[genes] = weights[genes] * _specificity(programs[genes], 1.0)
+    return Model(programs, weights, telling, _prior(counts @ telling))
+
+
+def gene_factors(totals: Array, programs: Array, amounts: Array, variance: float = 0.5) -> Array:
+    """Return each gene's efficiency in the target as a column, drawn towards the common one."""
+    expected = programs @ amounts.sum(axis=0)
+    common = (totals.sum() + 1) / expected.sum()
+    return (common * (totals + 1 / variance) / (common * expected + 1 / variance))[:, None]
+
+
+def adapted(
+    start: Model, counts: sparse.csr_array, fitting: Array, n_behind: float, context: Context
+) -> Model:
+    """Learn the genes' factors on the `fitting` cells, and then let the programs move."""
+    genes = np.flatnonzero(start.telling)
+    typical, own = start.programs[genes], counts[:, genes]
+    bulk = fit_bulk(own.sum(axis=0), typical, n_behind, _specificity(typical, 1.0))
+    apart, own = min(bulk.variance / _OTHER_STUDY, 1.0), own[fitting]
+    telling = start.weights[genes] * _specificity(typical, apart / 10)
+    cells, totals = WeightedCounts.of(own, telling), own.sum(axis=0)
+    factors = gene_factors(totals, typical, bulk.amounts[None] / bulk.amounts.sum(), bulk.variance)
+    factors /= totals.sum() / typical.mean(axis=1).sum() + 1e-12
+    model = Model(typical * factors, telling, telling, _prior(cells.totals), 5e-3)
+    amounts = model.amounts(own)
+    for number in range(_FACTOR_ROUNDS + _PROGRAM_ROUNDS):
+        context.check()
+        amounts, accounted = model.step(cells, amounts)
+        held = amounts.sum(axis=0)
+        if number < _FACTOR_ROUNDS:
+            factors = gene_factors(totals, typical, amounts, bulk.variance)
+            programs = typical * factors
+        else:
+            hold = _HOLD / apart * held.mean()
+            programs = (accounted / telling[:, None] + hold * typical * factors) / (held + hold)
+            say = held / (held + hold)
+            factors = (programs @ say / (typical @ say))[:, None]
+        model = replace(model, programs=programs, costs=_costs(model.costs, held, bulk))
+    programs = start.programs * gene_factors(counts[fitting].sum(axis=0), start.programs, amounts)
+    weights = np.zeros(len(programs))
+    programs[genes], weights[genes] = model.programs, telling
+    return replace(model, programs=programs, weights=start.weights, telling=weights)
+
+
+def _costs(costs: Array | float, held: Array, bulk: Bulk) -> Array:
+    """Raise the cost of an archetype while the cells hold more of it than the totals allow.
+
+    The totals are trusted where they find next to none of it, and hardly otherwise.
+    """
+    share = shares_of(bulk.amounts)
+    allowed = (share + bulk.errors / bulk.amounts.sum()) * (1 + 10 * share)
+    return (costs * (shares_of(held) / allowed).clip(0.3, 2)).clip(1e-3, 0.4 / (1 + 20 * share))
+
+
+def _contrast(programs: Array) -> Array:
+    """Return how much one count of each gene says about which archetype it came from."""
+    ratios = programs / programs.mean(axis=1, keepdims=True)
+    return np.mean(ratios * np.log(ratios), axis=1).clip(min=1e-9)
+
+
+def _specificity(programs: Array, apart: float) -> Array:
+    """Discount slight differences, as in ribosomal genes, the further `apart` two studies are."""
+    contrast = _contrast(programs)
+    return contrast / (contrast + apart)
+
+
+def _prior(depths: Array) -> float:
+    return _PRIOR / max(float(np.median(depths)), 500)
