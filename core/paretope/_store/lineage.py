@@ -197,7 +197,12 @@ class Lineage:
             return _JOINED
         reference = self.adata if self._reference is None else self._reference
         source = _source(self.adata, key, reference)
-        if source is None and self._reference is not None and entry["fit"]:
+        if (
+            source is None
+            and self._reference is not None
+            and entry["fit"]
+            and "saved" not in record
+        ):
             return "it came from a fit that the reference no longer holds"
         lineage = self if reference is self.adata else Lineage(reference)
         if source is not None and lineage.problem(source):

@@ -77,6 +77,11 @@ class Placement:
         marks = self.per_cell.get(UNEXPLAINED)
         return np.zeros(self._values.shape[0], bool) if marks is None else np.equal(marks, True)
 
+    @cached_property
+    def explained(self) -> Array:
+        """The rows of the other cells that were placed."""
+        return self.rows[~self.unexplained[self.rows]]
+
     def __repr__(self) -> str:
         return f"{self.returns.capitalize()} of {', '.join(self.names)} under {self.key!r}"
 

@@ -63,7 +63,7 @@ class _StoredProjection:
         return self._read(read_counts, layer)
 
     def findings(self, plugin: Characterizer) -> Findings | None:
-        whole = len(self.rows) == np.count_nonzero(~self.placed.unexplained[self.placed.rows])
+        whole = len(self.rows) == len(self.placed.explained)
         found = reusable(self.lineage, self.placed.key, provenance(plugin)) if whole else None
         self.annotations.read.update(found.record["inputs"] if found else ())
         return found

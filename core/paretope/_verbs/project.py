@@ -115,6 +115,8 @@ def project(
     )
     record: dict[str, Any] = {"id": identity, "fit_key": fit_key, "matrix": matrix}
     record["inputs"] = Inputs(target, fingerprints).record(expression.annotations.read)
+    if isinstance(reference, Reference):
+        record["saved"] = {name: reference.record[name] for name in ("n_cells", "paretope")}
     record["per_cell"] = list(per_cell)
     entry = {
         "role": "projection",

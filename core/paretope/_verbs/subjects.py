@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from paretope import defaults
 from paretope._data.annotations import Annotations
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression
@@ -72,9 +73,11 @@ def subject_for(
     made_for = source.record["mapper"]["name"] if isinstance(source, Reference) else None
     own = plugin.kind == "mapper" and name == made_for
     if not (own or "profiles" in plugin.supports) or cells is not None:
+        other = f", or use {defaults.PROFILE_MAPPER!r}" * (plugin.kind == "mapper")
         raise InputError(
             f"The {plugin.kind} {name!r} needs cells here, and a "
-            f"{'reference' if saved else 'table of profiles'} has none. Pass an AnnData with a fit."
+            f"{'reference' if saved else 'table of profiles'} has none. "
+            f"Pass an AnnData with a fit{other}."
         )
     return Shown(source if saved else _published(source), np.empty(0, int), dict)
 

@@ -32,6 +32,14 @@ def parser() -> ArgumentParser:
 
     _add_run(command("run", "Go from counts to archetypes, their genes and a report."))
 
+    _add_project(command("project", "Map saved archetypes onto other cells or a tissue."))
+
+    add = command("reference", "Save a fit as a small file without cells.").add_argument
+    add("input", help="Read the fit from this store, such as the result.zarr of a run.")
+    add("-o", "--out", type=Path, required=True, help="Write this .h5ad file.")
+    add("--overwrite", action="store_true", help="Replace an earlier reference of that name.")
+    _add_key(add)
+
     add = command("view", "Show a tissue and its archetypes in napari.").add_argument
     add("input", help="Open this .h5ad file, zarr or SpatialData store, or instrument's output.")
     _add_reader(add)
@@ -73,7 +81,7 @@ def parser() -> ArgumentParser:
     return root
 
 
-def _add_space(add: Callable[..., object], what: str = "reader's option") -> None:
+def _add_space(add: Callable[..., object]) -> None:
     add("--use-rep", metavar="KEY", help="Fit this embedding in obsm.")
     add(
         "--n-dims",
@@ -103,23 +111,83 @@ def _add_plugin(add: Callable[..., object], option: str, default: str, sentence:
     add(option, metavar="NAME", default=default, help=f"{sentence} The default is {name}.")
 
 
+def _add_key(add: Callable[..., object]) -> None:
+    add("--key", default="archetypes", help="Take the fit under this key, if there are several.")
+
+
+def _add_output(add: Callable[..., object]) -> None:
+    add("-o", "--out", type=Path, required=True, help="Write the results to this folder.")
+    add("--overwrite", action="store_true", help="Replace any earlier results in that folder.")
+    add("--seed", type=int, default=0, help="This seeds every random choice. The default is 0.")
+
+
+def _add_encoding(add: Callable[..., object]) -> None:
+    add("--encoding", help="Give the encoding of the table or the gene sets, if it is not UTF-8.")
+
+
+def _add_lazy(add: Callable[..., object]) -> None:
+    add(
+        "--lazy",
+        action="store_true",
+        help="Leave the matrix on disk. By default only a large one stays there.",
+    )
+
+
+def _add_mapping(add: Callable[..., object]) -> None:
+    _add_plugin(add, "--mapper", defaults.MAPPER, "This plugin does the mapping.")
+    add(
+        "--section-key",
+        metavar="COL",
+        help="This obs column holds the sections. By default it is looked for.",
+    )
+
+
+def _add_describing(command: ArgumentParser) -> None:
+    add = command.add_argument_group("what the archetypes do").add_argument
+    add(
+        "--gene-sets",
+        metavar="FILE",
+        help="Score the gene sets in this GMT file, network table, or resource such as hallmark.",
+    )
+    add(
+        "--sample-key",
+        metavar="COL",
+        help="This obs column holds the donors. With it, the other columns are tested too.",
+    )
+    add(
+        "--condition",
+        metavar="COL",
+        help="Compare the conditions in this obs column between samples.",
+    )
+    add(
+        "--characterize",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="Run this characterizer too. This option can be repeated.",
+    )
+
+
+def _add_project(project: ArgumentParser) -> None:
+    add = project.add_argument
+    add("reference", help="Map this saved reference, store with a fit, or table of profiles.")
+    add("input", help="Place the cells or spots of this file, store or instrument's output.")
+    _add_output(add)
+    _add_key(add)
+    add("--layer", help="Read this layer, or X. By default the one nearest to counts is read.")
+    _add_lazy(add)
+    _add_encoding(add)
+    _add_mapping(add)
+    _add_reader(add, "plugin's parameter")
+    _add_describing(project)
+
+
 def _add_run(run: ArgumentParser) -> None:
     run.add_argument(
         "input",
         help="Read this .h5ad file, zarr or SpatialData store, instrument's output, or table.",
     )
-    run.add_argument(
-        "-o", "--out", type=Path, required=True, help="Write the results to this folder."
-    )
-    run.add_argument(
-        "--overwrite", action="store_true", help="Replace any earlier results in that folder."
-    )
-    run.add_argument(
-        "--seed",
-        type=int,
-        default=0,
-        help="This number seeds every random choice. The default is 0.",
-    )
+    _add_output(run.add_argument)
 
     add = run.add_argument_group("data").add_argument
     add("--layer", help="Read this layer, or X. By default the one nearest to counts is read.")
@@ -163,14 +231,10 @@ def _add_run(run: ArgumentParser) -> None:
         metavar="MARK",
         help="Give the decimal mark, if the table leaves it in doubt.",
     )
-    add("--encoding", help="Give the encoding of the table or the gene sets, if it is not UTF-8.")
+    _add_encoding(add)
 
     add = run.add_argument_group("large data").add_argument
-    add(
-        "--lazy",
-        action="store_true",
-        help="Leave the matrix on disk. By default only a large one stays there.",
-    )
+    _add_lazy(add)
     add(
         "--scheduler",
         metavar="ADDRESS",
@@ -179,13 +243,12 @@ def _add_run(run: ArgumentParser) -> None:
     add("--in-place", action="store_true", help="Also add the results to the input store.")
 
     add = run.add_argument_group("tissue").add_argument
-    add("--spatial", metavar="FILE", help="Map the archetypes onto this tissue.")
-    _add_plugin(add, "--mapper", defaults.MAPPER, "This plugin does the mapping.")
     add(
-        "--section-key",
-        metavar="COL",
-        help="This obs column holds the sections. By default it is looked for.",
+        "--spatial",
+        metavar="FILE",
+        help="Map the archetypes, or a saved reference, onto this tissue.",
     )
+    _add_mapping(add)
 
     add = run.add_argument_group("fit").add_argument
     add(
@@ -206,22 +269,7 @@ def _add_run(run: ArgumentParser) -> None:
         "--robust", choices=["huber", "bisquare"], help="Lower the weight of outliers by this rule."
     )
 
-    add = run.add_argument_group("what the archetypes do").add_argument
-    add(
-        "--gene-sets",
-        metavar="FILE",
-        help="Score the gene sets in this GMT file, network table, or resource such as hallmark.",
-    )
-    add(
-        "--sample-key",
-        metavar="COL",
-        help="This obs column holds the donors. With it, the other columns are tested too.",
-    )
-    add(
-        "--condition",
-        metavar="COL",
-        help="Compare the conditions in this obs column between samples.",
-    )
+    _add_describing(run)
 
     add = run.add_argument_group(
         "plugins", "`paretope plugins` lists those that are installed."
@@ -235,12 +283,5 @@ def _add_run(run: ArgumentParser) -> None:
         metavar="NAME",
         action="append",
         help="Choose K with this criterion. This option can be repeated.",
-    )
-    add(
-        "--characterize",
-        metavar="NAME",
-        action="append",
-        default=[],
-        help="Run this characterizer too. This option can be repeated.",
     )
     _add_reader(add, "plugin's parameter")

@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -21,6 +21,12 @@ from paretope_widgets.page import report
 _RESULT, _REPORT, _TABLES = "result.zarr", "report.html", "tables"
 TISSUE = "tissue.zarr"
 _LISTING = ".written"  # the tables of the last run; no other file is ever removed
+
+
+def say(text: str) -> None:
+    """Print a line of the summary."""
+    with suppress(OSError):  # the reader of a pipe may have left
+        print(text)
 
 
 def require_writable(out: Path, sources: list[str], overwrite: bool) -> None:
@@ -51,7 +57,12 @@ def require_writable(out: Path, sources: list[str], overwrite: bool) -> None:
 
 
 def write_results(
-    adata: AnnData, tissue: AnnData | None, options: Namespace, title: str, steps: Steps
+    adata: AnnData,
+    tissue: AnnData | None,
+    options: Namespace,
+    title: str,
+    steps: Steps,
+    key: str = "archetypes",
 ) -> bool:
     """Write all that can be written, and say whether that includes the report.
 
@@ -74,11 +85,11 @@ def write_results(
         earlier = {out / _REPORT, *(path for path in folder.iterdir() if path.name in listed)}
         with ExitStack() as moves:
             with steps.attempt("the remaining tables"):
-                for name, parts in tables(adata, tissue):
+                for name, parts in tables(adata, tissue, key):
                     write(folder / f"{quote(name, safe='')}.csv", partial(write_csv, parts))
             text = "\n".join(sorted(path.name for path in written))
             write(listing, lambda path: path.write_text(text))
-            write(out / _REPORT, partial(report, adata, tissue=tissue, title=title))
+            write(out / _REPORT, partial(report, adata, tissue=tissue, key=key, title=title))
             with steps.attempt(_RESULT):
                 _write_store(adata, out / _RESULT, options.input)
                 written.add(out / _RESULT)

@@ -1,7 +1,7 @@
 """`paretope run`."""
 
 from argparse import Namespace
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,14 @@ from paretope.plugins import (
     Initializer,
     Mapper,
     Optimizer,
-    find,
     shortest,
     usual_criteria,
 )
 from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets import results
-from paretope_widgets.cli.output import require_writable, write_results
+from paretope_widgets.cli import project
+from paretope_widgets.cli.asking import asked_for, check_columns, shared_parameters
+from paretope_widgets.cli.output import require_writable, say, write_results
 from paretope_widgets.cli.settings import Settings
 from paretope_widgets.cli.steps import Steps
 from paretope_widgets.current import n_genes
@@ -50,10 +51,22 @@ def main(options: Namespace) -> None:
         lazy: Any = options.lazy or options.scheduler is not None or "auto"
         reading = {name: getattr(options, name) for name in _READING}
         adata = settings.read(options.input, options.reader, lazy=lazy, **reading)
+        if pt.is_reference(adata):
+            return _map_reference(options)
         tissue = None if options.spatial is None else settings.read(options.spatial, lazy=lazy)
         name = Path(options.input.partition("?")[0]).name  # an address may end in a token
         analyse(adata, tissue, options, f"Archetypes of {name}", steps, settings)
-    steps.require_all_done()
+    return steps.require_all_done()
+
+
+def _map_reference(options: Namespace) -> None:
+    if options.spatial is None:
+        raise InputError(
+            f"{options.input} is a reference, which holds no cells. Map it onto some with "
+            "--spatial, or with `paretope project`."
+        )
+    roles = {"reference": options.input, "input": options.spatial, "key": "archetypes"}
+    project.main(Namespace(**vars(options) | roles))
 
 
 def _client(address: str | None) -> AbstractContextManager[Any]:
@@ -98,14 +111,8 @@ def analyse(
     own = None if options.use_rep else embedder.criteria
     names = options.criterion or (usual_criteria(recipe["optimizer"], own) if selecting else [])
     criteria = [settings.create(Criterion, name, condition=options.condition) for name in names]
-    shared = {
-        "sample_key": options.sample_key,
-        "condition": options.condition,
-        "net": options.gene_sets,
-        "encoding": options.encoding,
-        "section_key": options.section_key,
-    }
-    asked, genes = _asked_for(options), n_genes(adata, options.layer)
+    shared = shared_parameters(options)
+    asked, genes = asked_for(options), n_genes(adata, options.layer)
     characterizers = {
         name: settings.create(Characterizer, name, **shared)
         for name in dict.fromkeys([*defaults.after_fit(adata.n_obs, genes), *asked])
@@ -127,10 +134,10 @@ def analyse(
         with nullcontext() if selecting else steps.attempt("comparing numbers of archetypes"):
             choice = pt.select(adata, criteria=criteria, **recipe)
             k = choice.recommended if selecting else k
-            _say(choice.reason)
+            say(choice.reason)
     fit = pt.fit(adata, k, **recipe)
     with steps.attempt("the summary", asked=False):
-        _say(fit.summary())
+        say(fit.summary())
     for name, each in characterizers.items():
         with steps.attempt(_label(name), asked=name in asked):
             pt.characterize(adata, each, random_state=options.seed, **results.key_added(name))
@@ -159,7 +166,7 @@ def analyse(
     with steps.attempt("the list of archetypes", asked=False):
         _print_archetypes(adata, fit)
     if has_report:
-        _say(f"The report is {options.out / 'report.html'}")
+        say(f"The report is {options.out / 'report.html'}")
     return fit
 
 
@@ -167,44 +174,23 @@ def _label(characterizer: str) -> str:
     return shortest("characterizer", characterizer)
 
 
-def _say(text: str) -> None:
-    with suppress(OSError):  # the reader of a pipe may have left
-        print(text)
-
-
 def _print_archetypes(adata: AnnData, fit: pt.Fit) -> None:
     if fit.unit == "rows":
         for name, rows in fit.nearest().groupby("archetype", observed=True):
-            _say(f"  Nearest to {name}: {', '.join(rows['name'])}")
+            say(f"  Nearest to {name}: {', '.join(rows['name'])}")
     elif described := results.of_findings(adata, fit, defaults.MARKERS):
         top = described[-1].findings.top(6)
         for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
-            _say(f"  Markers of {name}: {', '.join(labels)}")
+            say(f"  Markers of {name}: {', '.join(labels)}")
 
 
 def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -> None:
-    for column in (options.sample_key, options.batch_key, options.condition):
-        if column is not None and column not in adata.obs:
-            raise unknown("obs column", column, adata.obs.columns)
+    check_columns(adata, options)
+    if options.batch_key is not None and options.batch_key not in adata.obs:
+        raise unknown("obs column", options.batch_key, adata.obs.columns)
     if options.n_archetypes is not None and not 1 <= options.n_archetypes <= MAX_ARCHETYPES:
         raise InputError(f"-k must be from 1 to {MAX_ARCHETYPES}; got {options.n_archetypes}.")
-    if options.condition is not None and options.sample_key is None:
-        raise InputError("--condition needs --sample-key, because cells are not replicates.")
     if options.section_key is not None:
         pt.get_sections(adata if tissue is None else tissue, options.section_key)
     elif tissue is not None:
         pt.get_sections(tissue)
-    sets = Path(options.gene_sets or "")
-    if sets.suffix and not sets.expanduser().is_file():
-        raise InputError(f"{sets} does not exist.")
-
-
-def _asked_for(options: Namespace) -> list[str]:
-    """List the characterizers that the options call for, then those asked for by name."""
-    implied = {
-        **dict.fromkeys(defaults.GENE_SETS, options.gene_sets),
-        defaults.COVARIATES: options.sample_key,
-        defaults.CONDITIONS: options.condition,
-    }
-    named = (find("characterizer", name).full_name for name in options.characterize)
-    return [*filter(implied.get, implied), *named]

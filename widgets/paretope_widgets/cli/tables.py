@@ -21,35 +21,40 @@ _ROWS_AT_ONCE = 100_000
 _FORMULA = r"^([=+\-@\t\r])"
 
 
-def tables(adata: AnnData, tissue: AnnData | None) -> Iterator[tuple[str, Parts]]:
+def tables(adata: AnnData, tissue: AnnData | None, key: str) -> Iterator[tuple[str, Parts]]:
     """Yield each table's name, and its rows in parts. A name that is taken gets a number."""
     uses = Counter[str]()
-    for name, parts in _tables(adata, tissue):
+    for name, parts in _tables(adata, tissue, key):
         uses[name] += 1
         yield name if uses[name] == 1 else f"{name}.{uses[name]}", parts
 
 
-def _tables(adata: AnnData, tissue: AnnData | None) -> Iterator[tuple[str, Parts]]:
-    fit = pt.get_fit(adata)
+def _tables(adata: AnnData, tissue: AnnData | None, key: str) -> Iterator[tuple[str, Parts]]:
+    placed = pt.get_placement(adata, key)
+    yield "usage" if placed.returns == "usages" else "scores", _per_cell(adata, placed)
+    if isinstance(placed, pt.Fit):
+        yield from _of_fit(adata, placed)
+    for name, found in pt.get_findings(adata, key).items():
+        yield from _of_result(name, found, adata)
+    for key, role in {} if tissue is None else pt.get_keys(tissue).items():
+        if tissue is not None and role == "projection":
+            yield f"tissue_{key}", _per_cell(tissue, pt.get_placement(tissue, key))
+            for name, found in pt.get_findings(tissue, key).items():
+                yield from _of_result(f"tissue_{key}_{name}", found, tissue)
+
+
+def _of_fit(adata: AnnData, fit: pt.Fit) -> Iterator[tuple[str, Parts]]:
     dims = [f"{fit.record['use_rep']}_{dim + 1}" for dim in fit.record["dims"]]
     positions = pd.DataFrame(fit.positions, pd.Index(fit.names, name="archetype"), dims)
     if fit.traits is not None:
         positions = pd.concat([fit.traits, positions], axis=1)
         yield "nearest", [fit.nearest(5)]
     yield "archetypes", [positions.reset_index(allow_duplicates=True)]
-    yield "usage", _per_cell(adata, fit)
     yield "flags", [fit.flags]
     if fit.verdicts is not None:
         yield "verdicts", [fit.verdicts]
-    for name, found in pt.get_findings(adata).items():
-        yield from _of_result(name, found, adata)
     if (selection := if_current(pt.get_selection, adata)) is not None:
         yield from _of_result("selection", pt.Findings(selection.table, selection.details), adata)
-    for key, role in {} if tissue is None else pt.get_keys(tissue).items():
-        if tissue is not None and role == "projection":
-            yield f"tissue_{key}", _per_cell(tissue, pt.get_placement(tissue, key))
-            for name, found in pt.get_findings(tissue, key).items():
-                yield from _of_result(f"tissue_{key}_{name}", found, tissue)
 
 
 def write_csv(parts: Parts, path: Path) -> None:
@@ -77,7 +82,9 @@ def _of_result(name: str, found: pt.Findings, adata: AnnData) -> Iterator[tuple[
 def _per_cell(adata: AnnData, placed: pt.Placement) -> Parts:
     for rows in _parts(adata):
         values = pd.DataFrame(Cells(placed.values).take(rows).astype(np.float32))
-        values = values.set_axis(list(placed.names), axis=1).assign(dominant=placed.dominant[rows])
+        values = values.set_axis(list(placed.names), axis=1)
+        if placed.returns == "usages":
+            values = values.assign(dominant=placed.dominant[rows])
         further = _columns(adata, placed.per_cell, rows)
         yield pd.concat([further.iloc[:, :1], values, further.iloc[:, 1:]], axis=1)
 

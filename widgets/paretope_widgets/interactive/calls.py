@@ -74,7 +74,7 @@ class Step:
     @property
     def writes_file(self) -> bool:
         """Whether it changes a file, which is then the call's second argument, and no AnnData."""
-        return self.call.function in ("save", "write", "widgets.report")
+        return self.call.function in ("save", "save_reference", "write", "widgets.report")
 
     def run(self, variables: dict[str, Any], **extra: Any) -> None:
         """Make the call, and put its result in place."""

@@ -9,14 +9,14 @@ import paretope as pt
 from paretope.toolkit.usage import MAX_ARCHETYPES
 
 
-def read_reference(path: str | os.PathLike[str]) -> AnnData | pd.DataFrame:
-    """Open a store with a fit, or else a table of profiles with an archetype in each row.
+def read_reference(path: str | os.PathLike[str]) -> AnnData | pt.Reference | pd.DataFrame:
+    """Open a saved reference, a store with a fit, or a table with an archetype in each row.
 
     Args:
         path: Anything that `paretope.read` opens.
 
     Returns:
-        The reference for `paretope.project`: an AnnData, or archetypes × genes.
+        What `paretope.project` maps: a `Reference`, an AnnData, or archetypes × genes.
 
     Example:
         >>> import pandas as pd, paretope as pt
@@ -25,4 +25,6 @@ def read_reference(path: str | os.PathLike[str]) -> AnnData | pd.DataFrame:
         (2, 2)
     """
     adata = pt.read(path, lazy=True, genes_in="columns")
+    if pt.is_reference(adata):
+        return pt.read_reference(adata)
     return adata if pt.get_keys(adata) or adata.n_obs > MAX_ARCHETYPES else adata.to_df()

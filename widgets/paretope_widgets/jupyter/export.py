@@ -23,9 +23,9 @@ class ExportPanel(Panel):
 
     def build(self) -> list[w.Widget]:
         """Make the buttons."""
-        self.files = {
-            name: text_box("", value=name) for name in ("report.html", "analysis.py", "result.zarr")
-        }
+        names = "report.html", "analysis.py", "result.zarr", "reference.h5ad"
+        self.files = {name: text_box("", value=name) for name in names}
+        self.reference = self.button("Save a reference", self._reference, layout=_WIDE)
         self.report = self.button("Write the report", self._report, layout=_WIDE)
         self.store = self.button("Write a new store", self._store, layout=_WIDE)
         self.script = w.Button(description="Write the script", button_style="primary", layout=_WIDE)
@@ -36,7 +36,7 @@ class ExportPanel(Panel):
         self.save_tissue: dict[str, w.Button] = {}
         self._beside, self._saving = w.VBox(), w.VBox()
         self.watch(self.refresh, self.files["result.zarr"])
-        buttons = self.report, self.script, self.store
+        buttons = self.report, self.script, self.store, self.reference
         rows = [row(*pair) for pair in zip(buttons, self.files.values(), strict=True)]
         return [*rows, self._beside, self._saving]
 
@@ -84,6 +84,10 @@ class ExportPanel(Panel):
     def _store(self) -> list[Step]:
         stores = {"adata": self._typed("result.zarr"), **self._tissue_stores()}
         return [step("write", Variable(name), _new(path)) for name, path in stores.items()]
+
+    def _reference(self) -> list[Step]:
+        path = _new(self._typed("reference.h5ad"))
+        return [step("save_reference", ADATA, path, **self.analysis.keyed)]
 
     def _save(self, name: str) -> list[Step]:
         return [self.analysis.saving(name)]

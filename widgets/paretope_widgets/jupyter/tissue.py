@@ -32,7 +32,7 @@ from paretope_widgets.plots.tissue import draw_tissue
 
 
 class TissuePanel(Panel):
-    """Show the cells in their tissue, or map the archetypes onto another section.
+    """Show the cells in their tissue, or map a fit or a saved reference onto a section.
 
     Args:
         source: An AnnData, which receives the results, or a path to open lazily.
@@ -53,7 +53,8 @@ class TissuePanel(Panel):
     def build(self) -> list[w.Widget]:
         """Make the controls."""
         self.path = text_box("Tissue", placeholder="an h5ad file, a zarr store or a Visium folder")
-        self.path.layout.width = "36em"
+        self.reference = text_box("Reference", placeholder="a saved reference; by default this fit")
+        self.path.layout.width = self.reference.layout.width = "36em"
         self.tissue, self._left_out = menu("Show"), w.VBox()
         self.mapper = PluginForm("mapper", defaults.MAPPER, lambda: self._tissue)
         self.map = self.button("Map", self._mapping)
@@ -66,6 +67,7 @@ class TissuePanel(Panel):
         self.watch(self._draw, self.section, self.colour.menu, self.colour.gene)
         return [
             self.path,
+            self.reference,
             self.mapper,
             row(self.map, self.tissue),
             self._left_out,
@@ -143,14 +145,16 @@ class TissuePanel(Panel):
 
     def _mapping(self) -> Job:
         analysis, typed, name = self.analysis, self.path.value.strip(), self._name
-        steps = []
+        steps, saved = [], self.reference.value.strip()
         if typed:
             known = {path: name for name, path in analysis.paths.items()}
             name = known.get(located(typed)) or free_name("tissue", analysis.variables)
             steps = [] if name in analysis.variables else [reading(name, typed)]
-        elif not analysis.tissues:
+        elif not (analysis.tissues or saved):
             raise InputError("Give the path of the tissue to map onto.")
-        mapping = step("project", ADATA, Variable(name), self.mapper.argument, **analysis.keyed)
+        source = Call("widgets.read_reference", (located(saved),)) if saved else ADATA
+        keyed = {} if saved else analysis.keyed
+        mapping = step("project", source, Variable(name), self.mapper.argument, **keyed)
 
         def if_it_has_positions(variables: dict[str, Any]) -> list[Step]:
             require_positions(variables[name], typed or name)

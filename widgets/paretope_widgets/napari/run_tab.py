@@ -59,7 +59,7 @@ class RunTab(QWidget):
             fit.preprocessing,
         )
         self._fit_rows = _stack(QWidget(), fit.k, unfold, more)
-        self.reference = QLineEdit(placeholderText="a result, or a table of profiles")
+        self.reference = QLineEdit(placeholderText="a reference, a result, or a table of profiles")
         self._reference_row, self.run = QWidget(), QPushButton("Run")
         line = QHBoxLayout(self._reference_row)
         line.setContentsMargins(0, 0, 0, 0)
@@ -151,7 +151,7 @@ class RunTab(QWidget):
         plugin = self.plugins[kind].argument
         if kind == "mapper":
             if not (path := self.reference.text().strip()):
-                raise InputError("Choose the result or table of profiles to map from.")
+                raise InputError("Choose the reference, result or table of profiles to map from.")
             reference = Call("widgets.read_reference", (located(path),))
             return [step("project", reference, ADATA, plugin, key_added=key)]
         if placed is None:

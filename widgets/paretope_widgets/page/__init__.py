@@ -18,7 +18,7 @@ from paretope_widgets import plots, results
 from paretope_widgets.current import if_current, maps_of, named_as
 from paretope_widgets.page import chapters
 from paretope_widgets.page.chapters import Chapter
-from paretope_widgets.page.methods import methods
+from paretope_widgets.page.methods import mapped_methods, methods
 from paretope_widgets.pictures import Picture, as_text, picture
 from paretope_widgets.plots.choices import axis_label, statistics
 from paretope_widgets.plots.findings import feature_labels
@@ -42,11 +42,11 @@ def report(
     report lists them.
 
     Args:
-        adata: An AnnData with a fit.
+        adata: An AnnData with a fit, or with a mapper's result.
         path: The file to write. One that exists is replaced.
         tissue: A section that `paretope.project` has mapped the fit onto, or several by their
             titles.
-        key: The key that the fit is stored under.
+        key: The key that it is stored under. An only mapped result needs none.
         title: The heading of the page.
         strict: Whether a view or a figure that fails raises a `PluginError`. By default it is
             reported in its place, and the rest is written.
@@ -61,6 +61,11 @@ def report(
         >>> "<h1>Planted</h1>" in Path("report.html").read_text(encoding="utf-8")
         True
     """
+    keys = pt.get_keys(adata)
+    if key == "archetypes" and list(keys.values()) == ["projection"]:
+        (key,) = keys
+    if keys.get(key) == "projection":
+        return _report_mapped(adata, pt.get_placement(adata, key), path, title, strict)
     fit = pt.get_fit(adata, key)
     selection = if_current(pt.get_selection, adata, key)
     preprocessing = if_current(pt.get_preprocessing, adata, fit.record["use_rep"])
@@ -85,16 +90,10 @@ def report(
         elsewhere += [each for each in about if each.kind == "characterizer"]
     further = [*map(Chapter.of, pages), *maps]
     overview, evidence = _overview(adata, fit), _evidence(adata, fit, selection, preprocessing)
-    for problem in Chapter(Page(title), overview, parts=[*further, evidence]).problems:
-        if strict:
-            raise PluginError(problem)
-        hooks.hook.paretope_note(text=f"In the report: {problem}")
+    _tell(Chapter(Page(title), overview, parts=[*further, evidence]), strict)
     listed = {each.result.name: each.result.findings for each in found if _is_on_cards(each)}
-    templates = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters |= {"as_text": as_text, "base64": lambda data: b64encode(data).decode()}
-    page = templates.get_template("report.html").render(
+    return _write(
+        path,
         title=title,
         fit=fit,
         opening=_opening(fit, selection, found),
@@ -113,6 +112,50 @@ def report(
             [placed for *_, placed in mapped],
         ),
     )
+
+
+def _report_mapped(
+    adata: AnnData, placed: pt.Placement, path: str | os.PathLike[str], title: str, strict: bool
+) -> None:
+    """Write what is known of cells that were mapped, and have no fit of their own."""
+    found = list(map(results.show, results.of_placement(adata, placed)))
+    further, overview = list(map(Chapter.of, found)), []
+    if placed.returns == "usages" and placed.n_archetypes > 1:
+        caption = "The cells, each at the mixture of archetypes that it uses."
+        overview = [picture(caption, plots.simplex, adata, key=placed.key)]
+    if pt.has_tissue(adata):
+        further.insert(1, chapters.tissue("Tissue", adata, placed, []))
+    _tell(Chapter(Page(title), overview, parts=further), strict)
+    stored = [each.result for each in found]
+    opening = f"{placed.n_archetypes} archetypes were mapped onto {adata.n_obs:,} cells or spots."
+    outdated = pt.outdated(adata).items()
+    _write(
+        path,
+        title=title,
+        fit=None,
+        opening=[opening, *placed.record["notes"]],
+        overview=overview,
+        chapters=[each for each in further if not each.page.folded],
+        evidence=Chapter(Page("")),
+        appendix=[each for each in further if each.page.folded],
+        left_out={name: why for name, why in outdated if name.startswith(f"{placed.key}/")},
+        methods=mapped_methods(placed, [each for each in stored if each.kind == "characterizer"]),
+    )
+
+
+def _tell(whole: Chapter, strict: bool) -> None:
+    for problem in whole.problems:
+        if strict:
+            raise PluginError(problem)
+        hooks.hook.paretope_note(text=f"In the report: {problem}")
+
+
+def _write(path: str | os.PathLike[str], **contents: Any) -> None:
+    templates = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    templates.filters |= {"as_text": as_text, "base64": lambda data: b64encode(data).decode()}
+    page = templates.get_template("report.html").render(**contents)
     if not (target := Path(path).expanduser()).parent.is_dir() or target.is_dir():
         raise InputError(f"{target} must be a file in a folder that exists.")
     with pt.replacing(target) as scratch:

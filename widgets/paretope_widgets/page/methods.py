@@ -69,3 +69,20 @@ def methods(
     papers = {doi: paper for doi, paper in _PAPERS if doi in cited}
     notes = [f"{each.name}: {note}" for each in findings for note in each.findings.notes]
     return {"paragraph": " ".join(sentences), "steps": steps, "notes": notes, "papers": papers}
+
+
+def mapped_methods(placed: pt.Placement, findings: list[Result]) -> dict[str, Any]:
+    """Return the same for cells that were only mapped."""
+    record, mapper = placed.record, placed.record["mapper"]
+    saved = f" of {record['saved']['n_cells']:,} cells" if "saved" in record else ""
+    paragraph = (
+        f"The archetypes of a reference{saved} were mapped with paretope {record['paretope']}, by "
+        f"its mapper {mapper['name']}."
+    )
+    steps = [("characterizer", each.findings.record["characterizer"]) for each in findings]
+    return {
+        "paragraph": paragraph,
+        "steps": [("mapper", mapper), *steps],
+        "notes": [],
+        "papers": {},
+    }

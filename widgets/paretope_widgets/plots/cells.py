@@ -73,7 +73,8 @@ def simplex(
         >>> ax = pt.pl.simplex(pt.testing.planted(), "blend")
     """
     placed = pt.get_placement(adata, key)
-    return draw(ax, placed, lay_out(placed, "simplex"), Colouring.of(adata, placed, color))
+    colouring = Colouring.of(adata, placed, color).marking(placed)
+    return draw(ax, placed, lay_out(placed, "simplex"), colouring)
 
 
 def mds(

@@ -13,7 +13,7 @@ import paretope as pt
 from paretope.errors import InputError
 from paretope.toolkit import Array
 from paretope_widgets.current import n_genes
-from paretope_widgets.plots.style import FAINT, colors
+from paretope_widgets.plots.style import FAINT, UNEXPLAINED, colors
 
 Kind = Literal["dominant", "blend", "archetype", "gene", "obs"]
 
@@ -33,12 +33,15 @@ class Colouring:
     limits: tuple[float, float] | None = None
     strength: Array | None = None
     """What a threshold is compared with."""
+    is_marked: bool = False
 
     @classmethod
     def of(
         cls, adata: AnnData, placed: pt.Placement | None, name: str | None, kind: Kind | None = None
     ) -> "Colouring":
         """Colour by an `obs` column, archetype or gene, by `blend`, or else by the dominant one."""
+        if placed is not None and placed.returns != "usages" and name is kind is None:
+            name, kind = placed.names[0], "archetype"  # scores have no dominant archetype
         if kind is None and placed is not None and name in (None, f"{placed.key}_dominant"):
             kind = "dominant"
         elif kind is None and name == "blend" and name not in adata.obs:
@@ -46,7 +49,7 @@ class Colouring:
         if kind in ("dominant", "blend") or name is None:
             if placed is None:
                 raise InputError("There are no archetypes. Fit or map some, or pass color=.")
-            return _of_all_archetypes(placed, blend=kind == "blend")
+            return _of_all_archetypes(placed, blend=kind == "blend").marking(placed)
         key = "archetypes" if placed is None else placed.key
         values = pt.get_values(adata, name, key=key, kind=kind)
         if values.dtype.kind not in "iuf":
@@ -62,8 +65,8 @@ class Colouring:
         if placed is None or kind == "gene" or name not in placed.names:
             return cls.of_numbers(name, numbers)
         if placed.returns == "usages":
-            return cls.of_numbers(f"Usage of {name}", numbers, (0.0, 1.0))
-        return cls.of_numbers(f"Score of {name}", numbers)
+            return cls.of_numbers(f"Usage of {name}", numbers, (0.0, 1.0)).marking(placed)
+        return cls.of_numbers(f"Score of {name}", numbers).marking(placed)
 
     @classmethod
     def plain(cls, n_cells: int) -> "Colouring":
@@ -85,6 +88,16 @@ class Colouring:
     def span(self) -> tuple[float, float]:
         """The range in which a threshold makes sense."""
         return self.limits or ((0.0, 1.0) if self.strength is None else _range(self.strength))
+
+    def marking(self, placed: pt.Placement) -> "Colouring":
+        """Turn red the cells that the reference cannot explain, and say so in the legend."""
+        if self.is_marked or not placed.unexplained.any():
+            return self
+        pixels = np.where(placed.unexplained, packed(to_rgba_array(UNEXPLAINED)), self.pixels)
+        marked = replace(self, pixels=pixels, is_marked=True)
+        if self.categories is None:
+            return replace(marked, title=f"{self.title} (red: unexplained)")
+        return replace(marked, categories=self.categories | {"unexplained": UNEXPLAINED})
 
     def above(self, threshold: float | None) -> "Colouring":
         """Hide the cells whose value, or highest usage, is below `threshold`."""
@@ -108,8 +121,9 @@ def colour_choices(adata: AnnData, placed: pt.Placement | None) -> list[tuple[st
     """List what a menu can colour by: a label, then the name and kind for `Colouring.of`."""
     choices: list[tuple[str, Any]] = []
     if placed is not None:
-        choices.append(("dominant archetype", (None, "dominant")))
-        choices += [("blend of archetypes", (None, "blend"))] * (placed.returns == "usages")
+        if placed.returns == "usages":
+            choices.append(("dominant archetype", (None, "dominant")))
+            choices.append(("blend of archetypes", (None, "blend")))
         choices += [(name, (name, "archetype")) for name in placed.names]
     columns = map(str, pt.get_columns(adata, results=True))
     choices += [(f"obs: {name}", (name, "obs")) for name in columns]
@@ -138,13 +152,13 @@ def _of_categories(title: str, groups: pd.Categorical, shades: list[str]) -> Col
 
 
 def _of_all_archetypes(placed: pt.Placement, blend: bool) -> Colouring:
+    if blend and placed.returns != "usages":
+        raise InputError(f"A blend needs usages, and {placed.key!r} holds scores.")
     winners, shades = placed.dominant, colors(placed.n_archetypes)
     highest = placed.values[np.arange(len(winners)), winners.codes]
     colouring = replace(_of_categories("Dominant archetype", winners, shades), strength=highest)
     if not blend:
         return colouring
-    if placed.returns != "usages":
-        raise InputError(f"A blend needs usages, and {placed.key!r} holds scores.")
     mixed = packed(np.nan_to_num(placed.values @ to_rgba_array(shades), copy=False).clip(0, 1))
     pixels = np.where(winners.codes >= 0, mixed, colouring.pixels)
     return replace(colouring, title="Blend of archetypes", pixels=pixels)

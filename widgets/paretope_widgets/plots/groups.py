@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 import paretope as pt
 from paretope.errors import InputError, unknown
+from paretope.toolkit import Array
 from paretope_widgets.plots.colouring import RAMP, category_colors
 from paretope_widgets.plots.findings import draw_matrix
 from paretope_widgets.plots.style import axes, literal, side_legend
@@ -45,10 +46,11 @@ def usage(
     placed = pt.get_placement(adata, key)
     if groupby not in adata.obs:
         raise unknown("obs column", groupby, adata.obs.columns)
-    codes, groups = pd.factorize(adata.obs[groupby].iloc[placed.rows], sort=True)
+    rows = _explained(placed)
+    codes, groups = pd.factorize(adata.obs[groupby].iloc[rows], sort=True)
     if not 0 < len(groups) <= _MAX_GROUPS:
         raise InputError(f"{groupby!r} has {len(groups):,} values; the limit is {_MAX_GROUPS}.")
-    rows, codes = placed.rows[codes >= 0], codes[codes >= 0]
+    rows, codes = rows[codes >= 0], codes[codes >= 0]
     sums = [np.bincount(codes, column[rows]) for column in placed.values.T]
     means = pd.DataFrame(sums / np.bincount(codes), list(placed.names), list(map(str, groups)))
     style: Any = (
@@ -71,7 +73,7 @@ def usage(
         draw_matrix(ax, means, what.capitalize(), np.vstack(blocks).T, extent=extent, **style)
         ax.vlines(np.arange(1, len(groups)) - 0.5, *extent[2:], color="white", linewidth=1)
     ax.set_xlabel(literal(groupby))
-    return ax
+    return _noting_unexplained(ax, placed)
 
 
 def expression(
@@ -103,7 +105,7 @@ def expression(
     placed = pt.get_placement(adata, key)
     if archetype not in placed.names:
         raise unknown("archetype", archetype, placed.names)
-    genes, rows = [genes] if isinstance(genes, str) else list(genes), placed.rows
+    genes, rows = [genes] if isinstance(genes, str) else list(genes), _explained(placed)
     along = placed.values[rows, placed.names.index(archetype)]
     table = pd.DataFrame(
         {n: pt.get_values(adata, g, kind="gene").array[rows] for n, g in enumerate(genes)}
@@ -120,4 +122,16 @@ def expression(
     what = placed.returns.removesuffix("s").capitalize()
     ax.set(xlabel=literal(f"{what} of {archetype}"), ylabel="Mean log expression")
     side_legend(ax)
+    return _noting_unexplained(ax, placed)
+
+
+def _explained(placed: pt.Placement) -> Array:
+    if len(placed.explained) == 0:
+        raise InputError(f"The reference explains none of the cells under {placed.key!r}.")
+    return placed.explained
+
+
+def _noting_unexplained(ax: Axes, placed: pt.Placement) -> Axes:
+    if n_marked := np.count_nonzero(placed.unexplained):
+        ax.set_title(f"Without {n_marked:,} unexplained cells", fontsize="small")
     return ax

@@ -76,7 +76,8 @@ def in_embedding(adata: AnnData, placed: pt.Placement, basis: str) -> Layout:
     rows = placed.rows
     points = np.asarray(adata.obsm[name], np.float64)[rows, :2]
     n = int(np.clip(len(rows) // 100, 1, 200))
-    nearest = [points[np.argpartition(-each[rows], n - 1)[:n]] for each in placed.values.T]
+    last = np.where(placed.unexplained[rows], np.inf, 0)
+    nearest = [points[np.argpartition(last - each[rows], n - 1)[:n]] for each in placed.values.T]
     # A real cell, since the mean of two islands would lie between them.
     corners = [own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()] for own in nearest]
     stem = name.removeprefix("X_")

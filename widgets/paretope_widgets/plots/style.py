@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-INK, FAINT = "#222222", "#bbbbbb"
+INK, FAINT, UNEXPLAINED = "#222222", "#bbbbbb", "#e8202a"
 
 # Okabe and Ito's colour-blind-safe set, then some of Paul Tol's.
 _PALETTE = (
