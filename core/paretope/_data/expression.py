@@ -110,6 +110,8 @@ class Expression:
     """This is a mask of the genes that the embedder lets shape the archetypes."""
     annotations: Annotations = field(default_factory=Annotations)
     """This gives the cells' samples, positions and other columns."""
+    ids: "pd.Index | None" = None
+    """These are the genes' identifiers, where `genes` are symbols and `var` has identifiers."""
 
     @property
     def n_cells(self) -> int:
@@ -123,8 +125,11 @@ class Expression:
 
     @property
     def spellings(self) -> list["pd.Index"]:
-        """The ways to name the genes, for `paretope.toolkit.genes.match_genes`."""
-        return [self.genes] if self.symbols is None else [self.genes, self.symbols]
+        """The ways to name the genes, from `genes` first to the most readable last."""
+        readable = self.genes if self.symbols is None else self.symbols
+        if self.ids is not None:
+            return [self.genes, self.ids, readable]
+        return [self.genes] if self.symbols is None else [self.genes, readable]
 
     def matching(self, pattern: re.Pattern[str]) -> Array:
         """Return a mask of the genes in whose name or symbol a regular expression is found."""
@@ -152,6 +157,7 @@ class Expression:
             matrix=self.matrix.of_columns(columns),
             genes=self.genes[columns],
             symbols=None if self.symbols is None else self.symbols[columns],
+            ids=None if self.ids is None else self.ids[columns],
             variable=None if self.variable is None else self.variable[columns],
             eligible=None if self.eligible is None else self.eligible[columns],
         )

@@ -14,7 +14,7 @@ from paretope._data.reading import Reading
 from paretope._data.survey import Survey
 from paretope._store.candidates import Candidate
 from paretope._store.entries import digest
-from paretope._store.genes import first_of_each_name, kinds_of, symbols_of
+from paretope._store.genes import first_of_each_name, ids_of, kinds_of, symbols_of
 from paretope._store.matrices import derived, matrix_name
 from paretope._store.origin import RAW
 from paretope._types import Array
@@ -100,8 +100,10 @@ class Decided:
             counted = tally.whole or self.reading.kind in ("whole", "fractional")
             depth = (tally.totals if counted else tally.detected).copy()
         genes = pd.Index(adata.var_names[first], dtype=object, name="gene")
-        symbols = symbols_of(adata.var[first])
-        return Expression(matrix, genes, symbols, values, tally.whole, filled, depth, self.context)
+        symbols, ids = symbols_of(var := adata.var[first]), ids_of(var)
+        return Expression(
+            matrix, genes, symbols, values, tally.whole, filled, depth, self.context, ids=ids
+        )
 
     def expression(self, cells: Array | None = None) -> Expression:
         """Return all rows, with size factors that are relative to the rows in a mask of `cells`."""

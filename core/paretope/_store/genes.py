@@ -1,5 +1,7 @@
 """Which rows of `var` an AnnData's expression has as its genes."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -9,7 +11,8 @@ from paretope._store.embeddings import SET_ASIDE, Embedded
 from paretope._store.origin import read_origin
 from paretope._types import Array
 
-_SYMBOL_COLUMNS = ("symbol", "symbols", "gene_symbol", "gene_symbols", "gene_name", "feature_name")
+_SYMBOL_COLUMNS = re.compile(r"((gene|hgnc|mgi)_?)?symbols?|(gene|feature)_?names?")
+_ID_COLUMNS = re.compile(r"(gene|feature)_?ids?|ensembl(_gene)?(_?ids?)?|accession")
 
 
 def kinds_of(adata: AnnData, values: str | None = None) -> Array:
@@ -50,10 +53,19 @@ def per_gene(rows: Array, values: Array) -> Array:
 
 def symbols_of(var: pd.DataFrame) -> pd.Index | None:
     """Return the genes' symbols, if a column has them and they are not their names."""
-    columns = [name for name in var.columns if str(name).lower() in _SYMBOL_COLUMNS]
+    return _other_names(var, _SYMBOL_COLUMNS)
+
+
+def ids_of(var: pd.DataFrame) -> pd.Index | None:
+    """Return the genes' identifiers likewise."""
+    return _other_names(var, _ID_COLUMNS)
+
+
+def _other_names(var: pd.DataFrame, known: re.Pattern[str]) -> pd.Index | None:
+    columns = [name for name in var.columns if known.fullmatch(str(name).lower())]
     if not columns:
         return None
-    symbols = var[columns[0]].astype(object)
-    symbols = symbols.where(symbols.notna() & (symbols != ""), var.index.to_numpy())
-    symbols = pd.Index([str(symbol) for symbol in symbols], dtype=object)
-    return None if list(symbols) == list(var.index) else symbols
+    names = var[columns[0]].astype(object)
+    names = names.where(names.notna() & (names != ""), var.index.to_numpy())
+    names = pd.Index([str(name) for name in names], dtype=object)
+    return None if list(names) == list(var.index) else names

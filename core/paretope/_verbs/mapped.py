@@ -12,6 +12,7 @@ from paretope._data.cells import Cells
 from paretope._data.expression import Expression
 from paretope._fitting.placing import nearest_mixture
 from paretope._store.annotating import annotations_of
+from paretope._store.candidates import X
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import MATRIX
 from paretope._store.expression import read_counts, read_expression
@@ -57,7 +58,7 @@ class _StoredProjection:
     context: Context
 
     def expression(self) -> Expression:
-        return self._read(read_expression, None)
+        return self._read(partial(read_expression, all_rows=True), None)
 
     def counts(self, layer: str | None) -> Expression:
         return self._read(read_counts, layer)
@@ -90,6 +91,6 @@ class _StoredProjection:
         adata, record = self.lineage.adata, self.placed.record
         self.annotations.read.update(["genes", *[f"layers/{layer}"] * bool(layer)])
         if layer is None and "matrix" in record:  # which the result is already tied to
-            (layer,) = locate(adata, record["matrix"], self.placed.key + MATRIX)
+            layer = locate(adata, record["matrix"], self.placed.key + MATRIX)[0] or X
         found = reader(adata, self.context, Embedded.find(adata), layer)
         return replace(found.subset(self.rows), annotations=self.annotations)

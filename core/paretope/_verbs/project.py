@@ -11,6 +11,7 @@ from anndata import AnnData
 from paretope import defaults
 from paretope._fitting.checks import check_per_cell, on_simplex
 from paretope._store.annotating import annotations_of, new_columns, replace_columns
+from paretope._store.candidates import named_layer
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import (
     MATRIX,
@@ -43,6 +44,7 @@ def project(
     mapper: str | Mapper | None = None,
     *,
     layer: str | None = None,
+    use_raw: bool | None = None,
     key: str = "archetypes",
     key_added: str | None = None,
     random_state: Seed = 0,
@@ -57,7 +59,8 @@ def project(
         target: The cells or spots to place, raw or normalised.
         mapper: A plugin's name, or a configured instance. The default gives usages, except for a
             table of profiles, which allows only scores.
-        layer: Read this layer of the target instead of `X`.
+        layer: Read this layer of the target. By default the matrix nearest to counts is read.
+        use_raw: Read the target's `raw.X`, or with False its `X`.
         key: The key of the reference's fit.
         key_added: The name to store the result under. By default it is `key`, an underscore and the
             mapper's name.
@@ -88,7 +91,7 @@ def project(
     require_free(target, name, "projection")
     context = Context.seeded(random_state, cancel)
     subject = subject_for(plugin, reference, key, None, context).subject
-    made = Embedded.find(target)
+    made, layer = Embedded.find(target), named_layer(layer, use_raw)
     expression = read_expression(target, context, made, layer)
     expression = replace(expression, annotations=annotations_of(target, context))
     with blame(plugin):

@@ -100,7 +100,7 @@ def match_genes(
             f"{', '.join(ours[-1][:4])}; {what} has {', '.join(theirs[-1][:4])}. "
             "Use the same kind of gene names on both sides."
         )
-    folded = f" ({n_folded:,} of them in another letter case)" if n_folded else ""
+    folded = f" ({n_folded:,} of them in another letter case or version)" if n_folded else ""
     context.note(
         f"{n_shared:,} of the {len(places):,} genes of {what} are among the archetypes' "
         f"{len(ours[0]):,}{folded}."
@@ -111,8 +111,13 @@ def match_genes(
 def _match(ours: pd.Index, theirs: pd.Index) -> tuple[Array, int]:
     if ((exact := _unique_places(ours, theirs)) >= 0).all():
         return exact, 0
-    places = np.where(exact >= 0, exact, _unique_places(ours.str.upper(), theirs.str.upper()))
+    places = np.where(exact >= 0, exact, _unique_places(_folded(ours), _folded(theirs)))
     return places, int(np.count_nonzero(places != exact))
+
+
+def _folded(names: pd.Index) -> pd.Index:
+    """Return names in capitals, and Ensembl's identifiers without their versions."""
+    return names.str.upper().str.replace(r"^(ENS[A-Z]*G\d+)\.\d+$", r"\1", regex=True)
 
 
 def _unique_places(ours: pd.Index, theirs: pd.Index) -> Array:

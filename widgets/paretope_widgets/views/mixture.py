@@ -47,7 +47,7 @@ def _draw_misfits(ax: Axes, placed: pt.Placement) -> None:
     misfits, marked = placed.per_cell["misfit"][placed.rows], placed.unexplained[placed.rows]
     ax, top = axes(ax, 5, 2.8), np.quantile(misfits, 0.995) if len(misfits) else 1
     groups = [misfits[mask].clip(max=top) for mask in (~marked, marked)]
-    style = {"color": [FAINT, UNEXPLAINED], "label": ["explained", "unexplained"]}
-    ax.hist(groups, 50, (0, top or 1), stacked=True, **style)  # type: ignore[arg-type]
+    shades, labels = [FAINT, UNEXPLAINED], ["explained", "unexplained"]
+    ax.hist(groups, 50, range=(0, top or 1), stacked=True, color=shades, label=labels)
     ax.set(xlabel="Misfit", ylabel="Cells")
     ax.legend(frameon=False)

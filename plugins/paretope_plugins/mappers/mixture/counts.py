@@ -72,7 +72,8 @@ def place(pair: Pair, context: Context) -> Placed:
         return np.c_[shares_of(amounts), model.misfit(counts, amounts), limit.at(depth), found]
 
     columns = pair.target.of_genes(pair.theirs).stack(visit)
-    return Placed(columns[:, :-3].copy(), *columns[:, -3:].T.copy(), distance > _DISTANT)
+    misfit, limits, found = columns[:, -3:].T
+    return Placed(columns[:, :-3].copy(), misfit.copy(), limits, found, distance > _DISTANT)
 
 
 def _unit(sample: Expression) -> float | None:

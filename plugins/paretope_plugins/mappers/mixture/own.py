@@ -11,6 +11,7 @@ from paretope.toolkit.mixtures import shares_of
 from paretope.toolkit.pca import regressed_map, times
 from paretope.toolkit.usage import usage_solver
 from paretope_plugins.mappers.mixture.pair import Pair
+from paretope_plugins.mappers.mixture.standardised import as_traits
 
 _ALIKE = 0.002  # a divergence of the gene totals, or a mean square of differences in z-scores
 _ENOUGH_GENES = 0.95
@@ -55,7 +56,7 @@ def usage(pair: Pair, network: Network | None) -> Array | None:
     if (columns := columns[state["own_genes"]]).min() < 0:
         return None
     if state["traits"][0]:
-        target = replace(target, values="traits", size_factors=np.ones(target.n_cells))
+        target = as_traits(target)
     elif target.values == "counts":
         factors = target.size_factors * _scale(pair.sample) / state["scale"][0]
         target = replace(target, size_factors=factors)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from paretope.plugins import Context, Expression, ExpressionBlock
 from paretope.toolkit import Array
@@ -12,6 +13,10 @@ from paretope_plugins.mappers.mixture.pair import Pair, Placed
 
 _N_GENES, _N_COMPARED = 1000, 2000
 _CLIP = 10  # standard deviations
+_ASSUMPTION = (
+    "These values are not counts, so each gene was standardised within its own data set. That "
+    "assumes that the target holds the archetypes in about the reference's shares."
+)
 
 
 def learn(sample: Expression, usage: Array, eligible: Array) -> dict[str, Array]:
@@ -32,10 +37,8 @@ def learn(sample: Expression, usage: Array, eligible: Array) -> dict[str, Array]
 
 def place(pair: Pair, context: Context) -> Placed:
     """Return the nearest mixtures. The misfit is the mean square of what they leave."""
-    traits, notes = bool(pair.state["traits"][0]), ()
-    if traits:  # they have the reference's units
-        as_stored = {"values": "traits", "size_factors": 1.0 * (pair.target.size_factors > 0)}
-        pair = replace(pair, target=replace(pair.target, **as_stored))  # type: ignore[arg-type]
+    traits = bool(pair.state["traits"][0])
+    target = as_traits(pair.target) if traits else pair.target
     genes = _telling(pair.shared("centres"))
     columns, centres = pair.theirs[genes], pair.shared("centres")[genes].T
     mean, std = pair.shared("moments")[genes].T if traits else pair.sample.of_genes(columns).moments
@@ -45,15 +48,16 @@ def place(pair: Pair, context: Context) -> Placed:
         usage, residuals = solve(_scores(mean, std, block.log))
         return np.column_stack([usage, residuals / len(genes)])
 
-    usage, misfit = np.hsplit(pair.target.of_genes(columns).stack(visit), [-1])
+    usage, misfit = np.hsplit(target.of_genes(columns).stack(visit), [-1])
     limit = np.median(misfit[pair.target.size_factors > 0]) * pair.state["tail"][0]
-    if not traits:
-        notes = (
-            "These values are not counts, so each gene was standardised within its own data set. "
-            "That assumes that the target holds the archetypes in about the reference's shares.",
-        )
+    notes = () if traits else (_ASSUMPTION,)
     found = np.where(pair.target.size_factors > 0, np.inf, 0)
     return Placed(usage.copy(), misfit[:, 0].copy(), limit, found, not traits, notes)
+
+
+def as_traits(target: Expression) -> Expression:
+    """Return the values as they are stored, because the reference's traits have their units."""
+    return replace(target, values="traits", size_factors=np.ones(target.n_cells))
 
 
 def agreement(pair: Pair) -> float:
@@ -88,5 +92,5 @@ def _telling(centres: Array) -> Array:
     return np.sort(np.argsort(-np.ptp(centres, axis=1), kind="stable")[:_N_GENES])
 
 
-def _scores(mean: Array, std: Array, logs: Array) -> Array:
+def _scores(mean: Array, std: Array, logs: sparse.csr_array) -> Array:
     return ((logs.toarray() - mean) / np.where(std > 0, std, np.inf)).clip(-_CLIP, _CLIP)
