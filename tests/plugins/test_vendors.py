@@ -383,6 +383,20 @@ def test_each_xenium_sample_has_its_own_outlines(tmp_path):
     assert_outlined(pt.read(tmp_path))
 
 
+def test_visium_hds_segmented_cells_have_centres_and_outlines(tmp_path):
+    adata, folder = placed(), tmp_path / "segmented_outputs"
+    adata.obs_names = [f"cellid_00000000{n}-1" for n in range(6)]
+    cells = [
+        {"properties": {"cell_id": n}, "geometry": {"coordinates": [(XY[n] + TRIANGLE).tolist()]}}
+        for n in reversed(range(6))
+    ]
+    put(folder / "cell_segmentations.geojson", [json.dumps({"features": cells})])
+    write_counts(adata, folder / "filtered_feature_cell_matrix.h5")
+    (section,) = pt.get_sections(pt.read(folder))
+    np.testing.assert_allclose(section.coordinates, XY + np.array([1, 2 / 3]))
+    assert [*section.read_outlines().cells] == [5, 4, 3, 2, 1, 0]
+
+
 def test_cosmx_has_outlines(tmp_path):
     CosMx.write_example(placed(), tmp_path)
     assert pt.get_sections(pt.read(tmp_path))[0].read_outlines is None

@@ -80,7 +80,8 @@ def _unread(path: Path) -> str | None:
     """Say what a file is that no reader opens, or the first such file in a folder."""
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
         if file.is_file() and file.stat().st_size and (cause := identify(file)):
-            return f"{file} is not read. {cause}."
+            inside = "" if file == path else f" Nor does any open {file.name} in it."
+            return f"No reader opens {path}.{inside} {cause}."
     return None
 
 

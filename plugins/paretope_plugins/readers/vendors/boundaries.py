@@ -1,5 +1,6 @@
 """The files in which instruments keep their cells' outlines."""
 
+import json
 from pathlib import Path
 
 import h5py
@@ -47,6 +48,19 @@ def from_geometries(path: Path, cells: pd.Index) -> Outlines:
     return Outlines(numbers[owners], sizes, shapely.get_coordinates(rings))
 
 
+def read_geojson(path: Path) -> tuple[list[str], list[Array]]:
+    """Return the barcodes and outlines of the cells that Space Ranger segmented."""
+    with checked(path, _EXPECTED), unpacked(path) as plain:
+        cells = json.loads(plain.read_bytes())["features"]
+        names = [f"cellid_{each['properties']['cell_id']:09}-1" for each in cells]
+        return names, [np.array(each["geometry"]["coordinates"][0], float) for each in cells]
+
+
+def from_geojson(path: Path, cells: pd.Index) -> Outlines:
+    """Read Space Ranger's segmentation."""
+    return _joined(*read_geojson(path), cells)
+
+
 def from_fields(files: list[Path], cells: pd.Index) -> Outlines:
     """Read the HDF5 file that early MERSCOPE software wrote for each field of view."""
     names, rings = list[str](), list[Array]()
@@ -58,5 +72,9 @@ def from_fields(files: list[Path], cells: pd.Index) -> Outlines:
                 for part in planes[len(planes) // 2].values() if planes else ():
                     names.append(name)
                     rings.append(part["coordinates"][0])
+    return _joined(names, rings, cells)
+
+
+def _joined(names: list[str], rings: list[Array], cells: pd.Index) -> Outlines:
     sizes = np.array([len(ring) for ring in rings], int)
     return Outlines(cells.get_indexer(names), sizes, np.vstack([np.empty((0, 2)), *rings]))

@@ -18,7 +18,7 @@ PACKED = r"(\.gz|\.bz2)?"
 # The words that say what a file holds, and those that stand around them.
 _CONTENT = (
     r"matrix|matrices|barcodes?|features?|genes?|peaks|positions|scalefactors|image|metadata"
-    r"|exprmat|boundaries|polygons|quants"
+    r"|exprmat|boundaries|polygons|segmentations|quants"
 )
 _WORD = (
     rf"{_CONTENT}|(un)?filtered|raw|bc|h5|mex|outs?|counts?|multi|solo|peak|cells|dge|genefull"
@@ -26,11 +26,13 @@ _WORD = (
     r"|per.sample|all.(sample|well)|binned.outputs|square.\d+um|micron.space"
     # These may also name a sample.
     r"|sample(?=.(filtered|raw|feature))|tissue(?=.(positions|hires|lowres))|all(?=.genes)"
-    r"|cell(?=.(feature|by|metadata|boundaries))|(x|by)(?=.gene)|(?<=quants_)mat(_rows|_cols)?"
-    r"|(?<=genes\.)(names|total|cell|nucleus|mature|nascent|ambiguous)"
+    r"|cell(?=.(feature|by|metadata|boundaries|segmentations))|(x|by)(?=.gene)|(?<=quants_)mat(_rows|_cols)?"
+    r"|(?<=feature_)cell|(?<=gene_)(names?|ids?)|(?<=genes\.)(names|total|cell|nucleus|mature|nascent|ambiguous)"
 )
 _RUN = re.compile(rf"(?:(?:^|[-_. ])(?:{_WORD})(?=[-_. ]|$))+", re.IGNORECASE)
-_SUFFIX = re.compile(rf"\.(h5|mtx|[ct]sv|txt|bed|parquet|json|png|jpe?g){PACKED}$", re.IGNORECASE)
+_SUFFIX = re.compile(
+    rf"\.(h5|mtx|[ct]sv|txt|bed|parquet|(geo)?json|png|jpe?g){PACKED}$", re.IGNORECASE
+)
 _MAX_DEPTH = 4  # from a matrix of Visium HD up to the folder outs
 _STORE = ("zarr.json", ".zgroup", ".zarray")
 

@@ -14,10 +14,9 @@ from paretope.toolkit.files import checked, unpacked
 from paretope_plugins.readers.vendors.layout import PACKED, beside, required
 
 _TEXT = rf"\.([ct]sv|txt){PACKED}$"
-_CELLS = rf"(barcodes?|_rows|cell_metadata|(?<![a-z])cells(?!_x_))(?![a-z]).*{_TEXT}"
-_FEATURES = (
-    rf"^(?!.*(barcodes|\.names\.|\.ec\.)).*(features|genes|_cols).*{_TEXT}|peaks.*\.bed{PACKED}$"
-)
+_CELLS = rf"(_rows|cell_metadata|(?<![a-z])(cells(?!_x_)|cell.?(name|id)s?))(?![a-z]).*{_TEXT}"
+_NOT_FEATURES = r"barcodes|barcode\.|cell_metadata|\.names\."
+_FEATURES = rf"^(?!.*({_NOT_FEATURES})).*(feature|gene|_cols).*{_TEXT}|peaks.*\.bed{PACKED}$"
 _HEADING = re.compile(r"|x|v1|index|id|[a-z_. ]*(barcode|gene|cell|feature|name|symbol|bc_)\D*")
 _ID = ("gene_id", "gene_ids", "id", "feature_id", "ensembl_id")
 _NAME = ("gene_name", "gene_symbol", "gene_symbols", "symbol", "gene_short_name", "feature_name")

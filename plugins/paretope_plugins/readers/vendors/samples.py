@@ -80,7 +80,10 @@ class Vendor(Reader):
 
     def boundaries(self, path: Path, region: Region, pattern: str) -> tuple[Path, pd.Index] | None:
         """Return the file like `pattern` of a section's sample, and the cells' names in it."""
-        samples, names = self.chosen(path), region.obs.index
+        try:
+            samples, names = self.chosen(path), region.obs.index
+        except InputError:  # results outlive their input
+            return None
         files = samples.get(region.name) if len(samples) > 1 else next(iter(samples.values()))
         names = names.str.removesuffix(f"-{region.name}") if region.name else names
         file = files and beside(files[0], pattern)

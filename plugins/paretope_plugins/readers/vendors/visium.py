@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +14,11 @@ import pandas as pd
 from anndata import AnnData
 from pydantic import Field
 
+from paretope import Outlines
 from paretope.errors import unknown
-from paretope.plugins import Contents, Context
+from paretope.plugins import Contents, Context, Region
 from paretope.toolkit.files import checked, unpacked
+from paretope_plugins.readers.vendors.boundaries import from_geojson, read_geojson
 from paretope_plugins.readers.vendors.counts import (
     best_counts,
     is_counts,
@@ -25,7 +29,8 @@ from paretope_plugins.readers.vendors.layout import PACKED, beside
 from paretope_plugins.readers.vendors.samples import Vendor, annotate
 from paretope_plugins.readers.vendors.tables import read_table
 
-_POSITIONS = rf"tissue.positions.*\.(csv|txt|parquet){PACKED}$"
+_SEGMENTED = rf"(?<!annotated_)cell_segmentations\.geojson{PACKED}$"
+_POSITIONS = rf"tissue.positions.*\.(csv|txt|parquet){PACKED}$|{_SEGMENTED}"
 _SCALES = rf"scalefactors.*\.json{PACKED}$"
 _COLUMNS = ["in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]
 _USUAL_BIN = 8
@@ -74,6 +79,11 @@ class Visium(Vendor):
         adata.uns["spatial"] = {name: library}
         return Contents(adata)
 
+    def outlines(self, path: Path, region: Region) -> Callable[[], Outlines] | None:
+        """Look for the cells that were segmented from Visium HD's bins."""
+        found = self.boundaries(path, region, _SEGMENTED)
+        return found and partial(from_geojson, *found)
+
     @classmethod
     def write_example(cls, adata: AnnData, folder: Path) -> Path:
         """Write the counts, the positions and two blank pictures."""
@@ -99,6 +109,9 @@ def _bin_size(file: Path) -> int:
 
 def _spots(path: Path) -> pd.DataFrame:
     """Read the positions. Before Space Ranger 2 they had no header."""
+    if ".geojson" in path.name:
+        names, rings = read_geojson(path)
+        return pd.DataFrame([ring[1:].mean(axis=0)[::-1] for ring in rings], names, _COLUMNS[3:])
     with checked(path, "Visium's positions"):
         if ".parquet" not in path.name and pd.read_csv(path, nrows=0).columns[1] in ("0", "1"):
             return pd.read_csv(path, names=_COLUMNS)
