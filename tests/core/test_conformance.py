@@ -19,7 +19,13 @@ def test_only_a_missing_extra_makes_a_plugin_unavailable():
     assert pt.plugins.available()["status"][~USABLE].str.contains(r'pip install "\.\[').all()
 
 
-@pt.testing.parametrize_with_checks(INSTALLED)
+def with_few_repeats(plugin):
+    """The checks need a criterion's loop to turn, and not its resolution."""
+    few = {"n_shuffles": 24, "n_replicates": 8, "n_seeds": 5}
+    return replace(plugin, **{name: n for name, n in few.items() if hasattr(plugin, name)})
+
+
+@pt.testing.parametrize_with_checks(with_few_repeats(pt.testing.example(c)) for c in INSTALLED)
 def test_installed_plugins_conform(plugin, check):
     check(plugin)
 

@@ -183,8 +183,11 @@ def test_a_dask_array_is_fitted_where_it_lies(client, monkeypatch):
     np.testing.assert_array_equal(model.usage_.compute(), expected.usage_)
 
 
+FEW_STEPS = pt.plugins.create(pt.plugins.Optimizer, "pcha", max_iter=15)  # each asks the workers
+
+
 @pytest.mark.parametrize(
-    "options", [{"optimizer": "pcha"}, {"coreset": "standard"}, {"robust": "huber"}]
+    "options", [{"optimizer": FEW_STEPS}, {"coreset": "standard"}, {"robust": "huber"}]
 )
 def test_other_recipes_give_the_same_on_workers(client, options):
     import dask.array

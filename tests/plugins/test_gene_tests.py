@@ -31,9 +31,9 @@ def bins_of(adata, n_bins=10):
     return ranks * n_bins // adata.n_obs
 
 
-def prepared(adata, k):
+def prepared(adata, k, **recipe):
     pt.preprocess(adata)
-    pt.fit(adata, k)
+    pt.fit(adata, k, **recipe)
     return adata
 
 
@@ -237,8 +237,10 @@ def logged(adata):
     ids=str,
 )
 def test_noise_on_a_small_panel_has_no_markers(panel):
-    noise = prepared(noisy_panel(*panel), 4)
-    logs = prepared(logged(noise), 4)
+    # Noise has many optima that are as good, and the search among them would take most of the time.
+    first_optimum = pt.plugins.create(pt.plugins.Optimizer, "active_set", effort=0)
+    noise = prepared(noisy_panel(*panel), 4, optimizer=first_optimum)
+    logs = prepared(logged(noise), 4, optimizer=first_optimum)
     noise.obs["donor"] = pd.Categorical.from_codes(np.arange(noise.n_obs) % 5 - 1, list("abcd"))
     for adata, name, options in [
         (noise, "markers", {}),
