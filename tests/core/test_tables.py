@@ -161,7 +161,10 @@ def test_another_encoding_is_asked_for(clean, tmp_path, encoding):
         pt.read(path, encoding="ansi!")
 
 
-def test_a_cut_off_archive_is_said_to_be_truncated(clean, tmp_path):
+def test_an_archive_that_is_misnamed_or_cut_off_is_said_to_be(clean, tmp_path):
+    (tmp_path / "a.csv").write_bytes(SAVED["packed.csv.gz"](clean))
+    with pytest.raises(InputError, match="Add .gz to its name"):
+        pt.read(tmp_path / "a.csv")
     (tmp_path / "a.csv.gz").write_bytes(SAVED["packed.csv.gz"](clean)[:-200])
     with pytest.raises(InputError, match="a.csv.gz is truncated"):
         pt.read(tmp_path / "a.csv.gz")
@@ -361,6 +364,15 @@ def test_a_geo_series_matrix_gives_its_samples_descriptions(bulk, tmp_path):
     adata = pt.read(tmp_path / "a.txt")
     np.testing.assert_array_equal(adata.to_df().T, bulk)
     assert adata.var_names[0] == "7000" and list(adata.obs["tissue"]) == ["liver", "gut"] * 3
+
+
+def test_genes_that_often_repeat_still_name_the_rows_and_an_empty_cell_is_named(
+    bulk, tmp_path, capsys
+):
+    bulk.set_axis([f"RPL{n // 2}" for n in range(40)]).assign(C=None).to_csv(tmp_path / "a.csv")
+    adata = pt.read(tmp_path / "a.csv")
+    assert adata.shape == (5, 40) and adata.var_names[3] == "RPL1"
+    assert "empty: C." in capsys.readouterr().err
 
 
 def test_one_samples_estimates_are_not_taken_for_cells(bulk, tmp_path):

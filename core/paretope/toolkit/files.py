@@ -11,7 +11,7 @@ from typing import Any
 
 from paretope.errors import InputError, ParetopeError
 
-__all__ = ["checked", "unpacked"]
+__all__ = ["checked", "identify", "unpacked"]
 
 _FROM_R = (
     "Write the cells from R as an h5ad file (anndataR::write_h5ad or zellkonverter::writeH5AD), "
@@ -111,7 +111,20 @@ def unpacked(path: Path) -> Iterator[Path]:
 
 
 def identify(path: Path) -> str | None:
-    """Say what a file is and what to do with it, if it is not read or has the wrong name."""
+    """Say what a file is and what to do with it, if it is not read or has the wrong name.
+
+    Args:
+        path: A file that could not be read.
+
+    Returns:
+        Sentences without the last full stop, or None if nothing is known against the file.
+
+    Example:
+        >>> import gzip, pathlib
+        >>> _ = (path := pathlib.Path("cells.csv")).write_bytes(gzip.compress(b"a,b"))
+        >>> identify(path)
+        'It is compressed with gzip. Add .gz to its name'
+    """
     name = re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())
     if cause := _stand_in(path) or _first(_BY_NAME, name.rpartition(".")[2], re.fullmatch):
         return cause

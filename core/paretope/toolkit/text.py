@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -170,7 +171,7 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
         ) from None
     except EOFError:
         raise InputError(f"{path} is truncated. Copy or download it again.") from None
-    except OSError as error:
+    except (OSError, zlib.error) as error:
         raise InputError(f"{path} cannot be read as text: {error}") from error
 
 

@@ -15,6 +15,7 @@ from pydantic import Field
 from paretope.errors import InputError
 from paretope.plugins import Contents, Context, Reader
 from paretope.toolkit import Array
+from paretope.toolkit.files import identify
 from paretope.toolkit.quiet import quietly
 from paretope.toolkit.text import WORKBOOK_SUFFIXES, Delimited
 from paretope_plugins.readers.table.annotations import (
@@ -80,7 +81,12 @@ class Table(Reader):
     def read(self, path: Path, context: Context) -> Contents:
         """Return the numbers as `X`, and the other columns as annotations of the rows."""
         note = context.note
-        source = Delimited.read(path, self.encoding, self.table)
+        try:
+            source = Delimited.read(path, self.encoding, self.table)
+        except InputError as error:
+            if cause := identify(path):  # then the encoding is not to blame
+                raise InputError(f"{path} cannot be read as {self.opens}. {cause}.") from error
+            raise
         header = find_header(source, self.header, note)
         if n_above := len(header.above):
             note(f"Skipped {n_above:,} line{'s' * (n_above > 1)} above the table.")
@@ -98,6 +104,8 @@ class Table(Reader):
 
         texts = {p: c.to_numpy()[kept] for p, c in grid.text.items() if p != naming}
         filled = [(headings[place], column) for place, column in texts.items() if any(column)]
+        if empty := [headings[p] for p, column in texts.items() if headings[p] and not any(column)]:
+            note(f"Left out the columns that are empty: {listed(empty)}.")
         rows = annotations(names[kept], filled, of_columns)
         facts = zip(
             names[about_columns], grid.numbers.dense(about_columns, np.float64), strict=True

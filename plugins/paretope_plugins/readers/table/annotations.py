@@ -16,12 +16,14 @@ from paretope_plugins.readers.table.packed import Packed
 
 def naming_column(text: pd.DataFrame, headings: list[str]) -> int | None:
     """Return the first column that nearly always differs, unless it only numbers the genes."""
-    places = [
-        place
+    distinct = {
+        place: column[column != ""].nunique() / max(len(column), 1)
         for place, column in text.items()
-        if (GENE_HEADING.fullmatch(headings[place]) or not ABOUT_GENES.fullmatch(headings[place]))
-        and column[column != ""].nunique() >= 0.9 * len(column)
-    ]
+        if GENE_HEADING.fullmatch(headings[place]) or not ABOUT_GENES.fullmatch(headings[place])
+    }
+    places = [place for place, share in distinct.items() if share >= 0.9]
+    # Several probes or transcripts may share a gene's name.
+    places = places or [p for p in distinct if distinct[p] > 0.25 and several(GENE, text[p])]
     if places and all(map(str.isdecimal, text[places[0]])):
         return next((place for place in places if several(GENE, text[place])), places[0])
     return places[0] if places else None

@@ -25,7 +25,7 @@ CELL = re.compile(r".*[ACGT]{12}.*|(?i:cell|spot)[ _-]?\d+")
 # The headings of columns that name rows, even where the names are numbers.
 GENE_HEADING = _any_of(
     r"(ensembl_|ncbi_|hgnc_|mgi_)?(genes?|transcript|symbol)(_(ids?|names?|symbols?))?",
-    r"entrez_(gene)?_(id)?|ensembl(_id)?|probe_(set)?_id|id_ref|tx",
+    r"entrez_(gene)?_(id)?|ensembl(_id)?|probe_(set)?_id|id_ref",
 )
 IDENTIFIER = re.compile(
     r"|id|index|row|nr|no\.?|#|.+[ _.]id|.+(?-i:[a-z]I[Dd])|unnamed: 0|geneid|entrez\w*|id_ref",
@@ -43,7 +43,7 @@ SUMMARY = _any_of(
 # Numbers that counters and analyses write beside the counts, about each gene or about each cell.
 ABOUT_GENES = _any_of(
     GENE_HEADING,
-    r"chr|chrom|chromosome(_name)?|seq_names?|strand|width|description|gc(_content)?",
+    r"chr|chrom|chromosome(_name)?|seq_names?|strand|width|description|gc_(content|percent)|(pct|percent)_gc",
     r"(gene|tx|chrom)?_(start|end|stop)(_pos|_position)?",
     r"(gene|transcript|exon|exonic|eff|effective)?_(length|len)(_bp|_kb)?|n_cells",
     r"tpm|[fr]pkm|num_reads|(expected|est)_counts?|base_mean|log2?_(fc|fold_change)",
