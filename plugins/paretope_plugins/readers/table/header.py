@@ -67,7 +67,6 @@ def find_header(source: Delimited, named: bool | None, note: Callable[[str], Non
                 note(f"Took the numbers in line {lines[number]} for the columns' names.")
             bare = set(numeric[1:])  # only the first column of numbers may be the rows' own numbers
             names = [n or (f"column {p + 1}" if p in bare else "") for p, n in enumerate(row)]
-            names[0] = names[0].removeprefix("# ")
             if _is_blank(below[0], numeric):  # a row of units, where there are none
                 note(f"Left out line {lines[number + 1]}, which has no numbers.")
                 return Header(names, lines[number + 1], n_fields, rows[:number], below[1:])
