@@ -1,4 +1,5 @@
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -19,12 +20,22 @@ COUNTS, MEANS, THETAS = np.meshgrid(
 )
 
 
+@contextmanager
+def double_precision(enabled):
+    """Do what `jax.enable_x64` does, which the oldest jax that is allowed lacks."""
+    jax.config.update("jax_enable_x64", enabled)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("name", ["poisson", "nb", "zip", "zinb"])
 def test_likelihoods_equal_scipys_at_extremes(name, dtype):
     x, mean, theta = (each.astype(dtype) for each in (COUNTS, MEANS, THETAS))
     logit = np.linspace(-20, 20, x.size, dtype=dtype).reshape(x.shape)
-    with jax.enable_x64(dtype is np.float64):
+    with double_precision(dtype is np.float64):
         if "nb" in name:
             ours = likelihoods.negative_binomial(x, np.log(mean), mean, theta)
             expected = stats.nbinom.logpmf(COUNTS, THETAS, THETAS / (THETAS + MEANS))
@@ -51,7 +62,7 @@ def test_the_negative_binomials_derivatives_equal_the_textbooks():
     def total(log_mean, theta):
         return likelihoods.negative_binomial(COUNTS, log_mean, jax.numpy.exp(log_mean), theta).sum()
 
-    with jax.enable_x64(True):
+    with double_precision(True):
         by_mean, by_theta = jax.grad(total, (0, 1))(np.log(MEANS), THETAS)
     np.testing.assert_allclose(by_mean, THETAS * (COUNTS - MEANS) / (THETAS + MEANS), atol=1e-7)
     digammas = special.digamma(COUNTS + THETAS) - special.digamma(THETAS)
