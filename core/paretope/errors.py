@@ -22,6 +22,7 @@ __all__ = [
 ]
 
 _MAX_CHOICES = 30
+_MAX_COMPARED = 100_000  # names; finding the closest of more would take seconds
 
 
 class ParetopeError(Exception):
@@ -65,7 +66,7 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> InputError:
     """
     valid = list(valid)
     names = [repr(choice) for choice in valid]
-    if len(names) > _MAX_CHOICES:
+    if _MAX_CHOICES < len(names) <= _MAX_COMPARED:
         texts = {str(choice).lower(): choice for choice in valid}
         if close := difflib.get_close_matches(str(name).lower(), texts, 5):
             closest = ", ".join(repr(texts[each]) for each in close)

@@ -120,6 +120,11 @@ def test_logs_without_counts_are_brought_to_the_natural_base():
         np.testing.assert_allclose(found, linear, 1e-4)
 
 
+def test_counts_joined_with_logarithms_are_refused():
+    with pytest.raises(InputError, match="counts in some cells and logarithms in others"):
+        pt.preprocess(holding(np.vstack([COUNTS[:100], LOGS[100:]])))
+
+
 def test_values_overrides_the_judgement_for_later_verbs_too():
     pt.preprocess(adata := holding(LOGS), values="scaled", n_dims=2)
     np.testing.assert_allclose(given(adata), LOGS, 1e-6)

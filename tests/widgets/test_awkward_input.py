@@ -181,11 +181,11 @@ BAD = {
     "column": (cells, 3, {"sample_key": "x"}, ["--sample-key=x"], "Choose from 'donor'"),
     "embedding": (cells, 3, {"use_rep": "x"}, ["--use-rep=x"], "Choose from .*'X_pca'"),
     "not counts": (
-        with_counts_in_a_layer,
+        lambda: with_x(np.sqrt),
         3,
         {"optimizer": "scaanet"},
         ["--optimizer=scaanet"],
-        "layer.*'raw'|needs jax",
+        "Pass layer=|needs jax",
     ),
 }
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -55,10 +56,9 @@ def feature_kinds(var: pd.DataFrame, n_rows: int, *, traits: bool = False) -> Ar
             codes, types = pd.factorize(var[column])
             typed = np.array([*(_kind_of_type(str(each)) for each in types), GENES], object)[codes]
             kinds = np.where(kinds == GENES, typed, kinds)
-    for place, found in enumerate(map(_NAME.match, names)):
-        if found and kinds[place] in (GENES, ANTIBODIES):
-            kind = list(_NAMES)[int(str(found.lastgroup)[1:])]
-            kinds[place] = kind if kind == _SUMMARIES or not traits else kinds[place]
+    for place, kind in _kinds_by_name(tuple(names)).items():
+        if kinds[place] in (GENES, ANTIBODIES) and (kind == _SUMMARIES or not traits):
+            kinds[place] = kind
     if len(names) <= _MAX_CHANNELS:
         kinds[_acquisition(names, n_rows)] = _ACQUISITION
     return kinds
@@ -89,6 +89,12 @@ def kinds_in(kinds: Array) -> list[str]:
     """List the kinds that occur, with those first that best tell a cell's state."""
     found = set(kinds.tolist())
     return [kind for kind in (GENES, *_TYPES, _SUMMARIES, _ACQUISITION) if kind in found]
+
+
+@lru_cache(4)
+def _kinds_by_name(names: tuple[str, ...]) -> dict[int, str]:
+    kinds, matches = list(_NAMES), enumerate(map(_NAME.match, names))
+    return {place: kinds[int(str(found.lastgroup)[1:])] for place, found in matches if found}
 
 
 def _kind_of_type(text: str) -> str:

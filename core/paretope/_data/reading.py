@@ -33,6 +33,7 @@ _KINDS: dict[str, tuple[Values, int, str]] = {
     "log": ("log", 2, "log values{base}, {treatment}"),
     "quantile": ("log", 3, f"quantile-normalised values, {_AS_THEY_ARE}"),
     "scaled": ("scaled", 3, f"scaled values, {_AS_THEY_ARE}"),
+    "mixed": ("counts", 4, "counts in some cells and logarithms in others"),
     "traits": ("traits", 0, "traits, which are standardised"),
 }
 
@@ -61,7 +62,9 @@ class Reading:
         """Judge from some of the rows, within what was `declared`. `base` is a mere hint."""
         if declared in ("scaled", "traits"):
             return cls(declared)
-        return _judged(_sample(matrix), declared, base)
+        if declared != "log" and _are_counts(_sample(matrix, 2).data):  # the usual case, quickly
+            return cls("whole")
+        return _judged(_sample(matrix, _N_RUNS), declared, base)
 
     @property
     def values(self) -> Values:
@@ -125,12 +128,12 @@ class Reading:
         return common_units(data, errors, block.indptr)
 
 
-def _sample(matrix: Matrix) -> sparse.csr_array:
+def _sample(matrix: Matrix, n_runs: int) -> sparse.csr_array:
     """Return the rows with values, among a few runs. A store is slow to pick single rows."""
     length = int(np.clip(_SAMPLE_ENTRIES // len(matrix.places), 128, 1024)) // _N_RUNS
-    starts = np.linspace(0, max(matrix.n_rows - length, 0), _N_RUNS).astype(int)
+    starts = np.linspace(0, max(matrix.n_rows - length, 0), n_runs).astype(int)
     runs = [slice(start, start + length) for start in starts]
-    parts = map(matrix.subset, runs) if matrix.n_rows > _N_RUNS * length else [matrix]
+    parts = map(matrix.subset, runs) if matrix.n_rows > n_runs * length else [matrix]
     sample = sparse.vstack(
         [block for part in parts for block in part.blocks.here(part.visiting(lambda _, b: b))],
         "csr",
@@ -157,8 +160,10 @@ def _judged(sample: sparse.csr_array, declared: Values | None, hint: float | Non
         if declared == "counts":
             raise InputError("The matrix has many negative values, so it cannot be read as counts.")
         return _above_floor(sample, bases) or Reading(declared or "scaled")
-    if whole and np.mean(data == 1) > 0.01:
+    if _are_counts(data):
         return Reading("whole")
+    if declared is None and _are_partly_logged(sample, hint):
+        return Reading("mixed")
     small = bool(data.max() <= _MAX_LOG)
     ways = [Reading("divided")] * (declared != "log") + [
         Reading("logged", b) for b in bases * small
@@ -182,6 +187,21 @@ def _judged(sample: sparse.csr_array, declared: Values | None, hint: float | Non
     # Shares and TPM have no natural size, but log(1 + x) needs one. Most low values are one count.
     depth = np.clip(np.median(totals) / np.quantile(data, 0.25), 100, 1e5)
     return Reading("linear", divisor=float(10 ** np.rint(np.log10(np.median(totals) / depth))))
+
+
+def _are_counts(data: Array) -> bool:
+    """Say whether values are whole, and are not counts per million that were rounded."""
+    whole = ((data == np.rint(data)) & (data >= 0)).all()
+    return bool(whole and np.count_nonzero(data == 1) > 0.01 * len(data))
+
+
+def _are_partly_logged(sample: sparse.csr_array, hint: float | None) -> bool:
+    """Say whether some cells hold counts and the others the logarithms of counts."""
+    fractional = np.logical_or.reduceat(sample.data != np.rint(sample.data), sample.indptr[:-1])
+    counted = ~fractional & (np.diff(sample.indptr) >= 5 * _MIN_ENTRIES)
+    if counted.mean() < 0.05 or not fractional.any():
+        return False
+    return _judged(sample[fractional], None, hint).kind == "logged"
 
 
 def _recovered(sample: sparse.csr_array, ways: list[Reading]) -> Reading | None:

@@ -77,7 +77,7 @@ def choose(adata: AnnData, layer: str | None, features: Array, *, declared: bool
         return Candidate(adata, None if layer == X and X not in adata.layers else layer, features)
     require_found(adata, None)  # no other matrix stands in for one that has been lost
     best, has_x = Candidate(adata, None, features), has_matrix(adata, None)
-    if has_x and (declared or best.reading().rank == 0):
+    if has_x and (declared or matrices_in(adata) == [None] or best.reading().rank == 0):
         return best
     rank = best.reading().rank if has_x else _NONE
     for name in sorted(filter(None, matrices_in(adata)), key=_order):

@@ -61,6 +61,11 @@ class Decided:
     @cached_property
     def matrix(self) -> Matrix:
         """The values that plugins get, before repeated names are merged."""
+        if self.reading.kind == "mixed":
+            raise InputError(
+                f"There are {self.reading.words} in {matrix_name(self.source.layer)}, as after "
+                "joining data sets. Join their counts instead, or pass values= to go on."
+            )
         signed = self.given.signed
         return replace(
             self.source.matrix, decoding=self.reading.decoding(self.units, signed=signed)
@@ -152,7 +157,7 @@ class Decided:
             said.append("The few negative values count as zero.")
         if layer == RAW and (n_more := adata.raw.n_vars - adata.n_vars):
             said.append(
-                f"The {n_more:,} genes that only raw has are not used. To use them, analyse "
+                f"The genes that only raw has ({n_more:,}) are not used. To use them, analyse "
                 "adata.raw.to_adata()."
             )
         if not features.all():

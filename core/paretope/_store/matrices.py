@@ -17,7 +17,7 @@ from anndata.utils import make_index_unique
 from scipy import sparse
 
 from paretope._data.decoding import Decoding
-from paretope._data.held import held, stamp
+from paretope._data.held import held, require_unchanged, stamp
 from paretope._data.matrix import Matrix
 from paretope._data.reading import Reading, Values
 from paretope._data.source import Source
@@ -70,6 +70,8 @@ def has_matrix(adata: AnnData, layer: str | None) -> bool:
 
 def matrices_in(adata: AnnData) -> list[str | None]:
     """List the matrices that can be read. `None` stands for `X`."""
+    # anndata cannot list the layers of a file that has been closed.
+    require_unchanged(stored_matrix(_owner(adata), None), remote=False)
     names = [None, *filter(None, _owner(adata).layers), RAW]
     return [name for name in names if has_matrix(adata, name)]
 

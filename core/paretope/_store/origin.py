@@ -28,6 +28,8 @@ def stored_matrix(adata: AnnData, layer: str | None) -> Any:
     """Return `X`, `raw.X` or a layer as it is stored, or None if it is absent."""
     if layer == RAW:
         return None if adata.raw is None else adata.raw.X
+    if layer is None and adata.isbacked and "X" not in adata.file:
+        return None
     return adata.X if layer is None else adata.layers.get(layer)
 
 

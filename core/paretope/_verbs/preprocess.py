@@ -88,13 +88,15 @@ def preprocess(
     for sentence in decided.sentences():
         context.note(sentence)
     if layer is None and decided.source.layer is not None and has_matrix(adata, None):
-        context.note("X is further from counts. To read it all the same, pass layer='X'.")
+        context.note(
+            "X is further from counts. To read it all the same, pass layer='X' (--layer X)."
+        )
     cells = np.ones(adata.n_obs, bool) if all_rows else decided.cells(context)
     everything = decided.expression(cells)
     everything = replace(everything, size_factors=everything.size_factors * cells)
     rows = np.flatnonzero(everything.size_factors)
     if not cells.all():
-        context.note("Those rows get NaN usages. To fit them too, pass all_rows=True.")
+        context.note("Those rows get NaN usages. To fit them too, pass all_rows=True (--all-rows).")
     if n_empty := np.count_nonzero(cells) - len(rows):
         context.note(f"{n_empty:,} cells have no counts, and are left out of fits.")
     annotations = annotations_of(adata, context, source=decided.source)

@@ -26,6 +26,7 @@ Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else [*given])
 ]
 
+_N_NAMED = 3  # genes of a list that were not found
 _EXTRA_DIMS = 3  # noise blurs the K − 1 directions of a simplex over their neighbours
 
 
@@ -147,6 +148,8 @@ class DepthFreePca(Pca):
         if self.genes:
             given = [pd.Index(dict.fromkeys(self.genes), dtype=object)]
             places = match_genes(expression.spellings, given, "the list", context)
+            for name in given[0][places < 0][:_N_NAMED]:
+                context.note(str(unknown("gene", name, expression.spellings[-1])))
             listed = np.isin(np.arange(len(expression.genes)), places)
             own = listed if own is None else own & listed
         return own
