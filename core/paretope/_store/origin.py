@@ -1,6 +1,7 @@
 """What a reader or writer knew and the matrix does not tell, such as where the images are."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,9 @@ def stored_matrix(adata: AnnData, layer: str | None) -> Any:
     """Return `X`, `raw.X` or a layer as it is stored, or None if it is absent."""
     if layer == RAW:
         return None if adata.raw is None else adata.raw.X
-    if layer is None and adata.isbacked and "X" not in adata.file:
-        return None
-    return adata.X if layer is None else adata.layers.get(layer)
+    with suppress(KeyError):  # anndata's backed mode expects every file to have an X
+        return adata.X if layer is None else adata.layers.get(layer)
+    return None
 
 
 def require_found(adata: AnnData, layer: str | None) -> None:
