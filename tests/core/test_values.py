@@ -236,6 +236,14 @@ def test_real_genes_and_traits_are_not_set_aside():
     assert len(expression_of(table).genes) == 6
 
 
+@pytest.mark.parametrize("mapper", ["mixture", "simplex"])
+def test_a_target_of_traits_is_not_taken_for_normalised_counts(mapper):
+    shares = per(1, 1 + COUNTS[:, :6] + NOISE[:, :6])
+    pt.preprocess(reference := ad.AnnData(shares), values="traits")
+    usage = pt.fit(reference, 3).usage
+    np.testing.assert_allclose(pt.project(reference, ad.AnnData(shares), mapper), usage, atol=1e-3)
+
+
 def test_peaks_alone_are_analysed(expected):
     adata = holding(COUNTS)
     adata.var["feature_types"] = "Peaks"

@@ -162,6 +162,11 @@ class Expression:
             eligible=None if self.eligible is None else self.eligible[columns],
         )
 
+    def as_traits(self) -> "Expression":
+        """Return the values as they are stored, whatever they look like."""
+        matrix, ones = replace(self.matrix, decoding=None), np.ones(self.n_cells)
+        return replace(self, matrix=matrix, values="traits", size_factors=ones)
+
     def loaded(self) -> "Expression":
         """Return these cells in memory, for several passes over a sample of a large matrix."""
         return replace(self, matrix=Matrix.of(self.stack(lambda block: block.raw)))

@@ -75,7 +75,7 @@ def _regressed(reference: Subject, ours: Array, theirs: Array, target: Expressio
     source, cells = reference.expression, reference.cells
     normalisable = [each.values in ("counts", "log") for each in (source, target)]
     if source.values == "traits":
-        target = replace(target, values="traits", size_factors=np.ones(target.n_cells))
+        target = target.as_traits()
     elif all(normalisable):
         # Both sides get one total over the shared genes, since a panel has no other.
         totals = [_totals(each, genes) for each, genes in ((source, ours), (target, theirs))]

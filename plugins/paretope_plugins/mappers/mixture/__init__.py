@@ -55,6 +55,8 @@ class MixtureMapper(Mapper):
             state, spellings = reference.state, reference.spellings
         else:
             state, spellings = self.learn(reference, context), reference.expression.spellings
+        if state["traits"][0]:  # they have the reference's units, whatever they look like
+            target = target.as_traits()
         places = match_genes(spellings, target.spellings, "the target", context)
         filled = np.flatnonzero(target.size_factors > 0)
         sample = target.subset(filled[bounded_rows(len(filled), _N_SAMPLED)]).loaded()

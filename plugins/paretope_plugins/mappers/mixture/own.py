@@ -11,7 +11,6 @@ from paretope.toolkit.mixtures import shares_of
 from paretope.toolkit.pca import regressed_map, times
 from paretope.toolkit.usage import usage_solver
 from paretope_plugins.mappers.mixture.pair import Pair
-from paretope_plugins.mappers.mixture.standardised import as_traits
 
 _ALIKE = 0.002  # a divergence of the gene totals, or a mean square of differences in z-scores
 _ENOUGH_GENES = 0.95
@@ -55,9 +54,7 @@ def usage(pair: Pair, network: Network | None) -> Array | None:
     columns[pair.places[theirs]] = theirs
     if (columns := columns[state["own_genes"]]).min() < 0:
         return None
-    if state["traits"][0]:
-        target = as_traits(target)
-    elif target.values == "counts":
+    if target.values == "counts":
         factors = target.size_factors * _scale(pair.sample) / state["scale"][0]
         target = replace(target, size_factors=factors)
     solve = usage_solver(state["positions"], state["positions"].shape[1])

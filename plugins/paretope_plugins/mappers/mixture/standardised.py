@@ -1,7 +1,5 @@
 """Placing values that are not counts, such as a stain's, by least squares on z-scores."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -38,7 +36,6 @@ def learn(sample: Expression, usage: Array, eligible: Array) -> dict[str, Array]
 def place(pair: Pair, context: Context) -> Placed:
     """Return the nearest mixtures. The misfit is the mean square of what they leave."""
     traits = bool(pair.state["traits"][0])
-    target = as_traits(pair.target) if traits else pair.target
     genes = _telling(pair.shared("centres"))
     columns, centres = pair.theirs[genes], pair.shared("centres")[genes].T
     mean, std = pair.shared("moments")[genes].T if traits else pair.sample.of_genes(columns).moments
@@ -48,16 +45,11 @@ def place(pair: Pair, context: Context) -> Placed:
         usage, residuals = solve(_scores(mean, std, block.log))
         return np.column_stack([usage, residuals / len(genes)])
 
-    usage, misfit = np.hsplit(target.of_genes(columns).stack(visit), [-1])
+    usage, misfit = np.hsplit(pair.target.of_genes(columns).stack(visit), [-1])
     limit = np.median(misfit[pair.target.size_factors > 0]) * pair.state["tail"][0]
     notes = () if traits else (_ASSUMPTION,)
     found = np.where(pair.target.size_factors > 0, np.inf, 0)
     return Placed(usage.copy(), misfit[:, 0].copy(), limit, found, not traits, notes)
-
-
-def as_traits(target: Expression) -> Expression:
-    """Return the values as they are stored, because the reference's traits have their units."""
-    return replace(target, values="traits", size_factors=np.ones(target.n_cells))
 
 
 def agreement(pair: Pair) -> float:
