@@ -1,76 +1,167 @@
 """Comparing the archetypes of two fits."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy.spatial.distance import cdist
 
+from paretope import defaults
 from paretope._store.embeddings import is_centred
-from paretope._store.fits import Fit
+from paretope._store.fits import Fit, get_fit
 from paretope._types import Array
+from paretope._verbs.subjects import _published, subject_for
 from paretope.errors import InputError, unknown
-from paretope.plugins import Context
-from paretope.toolkit.genes import match_genes
+from paretope.plugins import Characterizer, Context, create
+from paretope.toolkit.genes import match_genes, spellings
 from paretope.toolkit.matching import correlations, pair_up
+from paretope.toolkit.profiles import profile_table
+from paretope.toolkit.sameness import compare_profiles, generic_genes
+from paretope.toolkit.sampling import bounded_rows
+from paretope.toolkit.stats import adjust
+from paretope.toolkit.usage import solve_usage
+
+Side: TypeAlias = AnnData | Fit | pd.DataFrame
+
+_LEVEL = 0.05
+_MIN_CORRELATION = 0.9  # of usages, as when an archetype replicates in halves of the cells
+_N_PLACED = 1000
+
+
+class _Comparison(NamedTuple):
+    """Each archetype on the left against each on the right."""
+
+    names: tuple[tuple[str, ...], tuple[str, ...]]
+    columns: dict[str, Array]
+    closeness: Array
+    alike: Array
 
 
 def match(
-    left: Fit | pd.DataFrame,
-    right: Fit | pd.DataFrame,
+    left: Side,
+    right: Side,
     *,
-    by: Literal["usage", "position"] = "usage",
+    by: Literal["genes", "usage", "position"] | None = None,
+    key: str | tuple[str, str] = "archetypes",
 ) -> pd.DataFrame:
-    """Pair the archetypes of two fits, one to one, by the Hungarian method.
+    """Pair the archetypes of two fits, one to one, and say which pairs are the same archetype.
 
     Args:
-        left: A fit. To compare different data sets, pass an archetypes × genes table, such as
+        left: An AnnData with a fit, a `Fit`, or an archetypes × genes table such as
             `characterize(adata).wide()`.
-        right: Another fit, or another table.
-        by: Fits of the same cells are compared by `"usage"`. Fits of different cells in one
-            embedding are compared by `"position"`.
+        right: Another of these. A `Fit` has no genes, so it goes with a `Fit` or an AnnData.
+        by: Different data sets are compared by `"genes"`, fits of the same cells by `"usage"`, and
+            fits of different cells in one embedding by `"position"`. The default is `"usage"` if a
+            side is a `Fit`, and otherwise `"genes"`.
+        key: The key of the fit in an AnnData, or one key for each side.
 
     Returns:
         A row for each pair, with the names `left` and `right` and their `correlation`, or for
         positions their `distance`. Where the numbers of archetypes differ, each one left over is
         listed with its nearest, and `paired` is False. Nothing is stored.
 
+        `same` is True where each is the other's nearest and they are alike enough. By genes, that
+        takes a `p_adjusted` of at most 0.05: `p_value` tests the `similarity` of their leading
+        genes against that of unrelated archetypes. By usage and by position nothing is tested,
+        and the usages that both give to the same cells must correlate by at least 0.9.
+
     Example:
         >>> adata = pt.testing.planted()
         >>> pt.match(pt.get_fit(adata), pt.fit(adata, 2, key="two"))["paired"].sum().item()
         2
+        >>> halves = adata[::2].copy(), adata[1::2].copy()
+        >>> for half in halves:
+        ...     pt.preprocess(half)
+        ...     _ = pt.fit(half, 3)
+        >>> pt.match(*halves)["same"].tolist()
+        [True, True, True]
     """
-    if by not in ("usage", "position"):
-        raise unknown("way to match", by, ["usage", "position"])
-    if isinstance(left, pd.DataFrame) and isinstance(right, pd.DataFrame):
-        names, measure, values = (left.index, right.index), "correlation", _by_genes(left, right)
-    elif not (isinstance(left, Fit) and isinstance(right, Fit)):
-        raise InputError("match takes two fits, or two tables of profiles.")
-    elif by == "usage":
-        names, measure, values = (left.names, right.names), "correlation", _by_usage(left, right)
-    else:
-        names, measure, values = (left.names, right.names), "distance", _by_position(left, right)
-    costs = values if measure == "distance" else -values
-    partners = pair_up(costs)
-    pairs = [
-        (i, j, True) if j >= 0 else (i, costs[i].argmin(), False) for i, j in enumerate(partners)
-    ]
-    pairs += [
-        (int(costs[:, j].argmin()), j, False) for j in range(costs.shape[1]) if j not in partners
-    ]
-    rows = [(names[0][i], names[1][j], values[i, j], paired) for i, j, paired in pairs]
-    return pd.DataFrame(rows, columns=["left", "right", measure, "paired"])
+    if by is None:
+        by = "usage" if isinstance(left, Fit) or isinstance(right, Fit) else "genes"
+    if by not in ("genes", "usage", "position"):
+        raise unknown("way to match", by, ["genes", "usage", "position"])
+    keys = (key, key) if isinstance(key, str) else key
+    if not isinstance(keys, tuple | list) or len(keys) != 2:
+        raise InputError(f"key must be one key, or one for each side; got {key!r}.")
+    # Two tables have nothing but genes, whatever was asked for.
+    if by == "genes" or (isinstance(left, pd.DataFrame) and isinstance(right, pd.DataFrame)):
+        return _pairs(_by_genes(_profiles(left, keys[0]), _profiles(right, keys[1])))
+    compare = _by_usage if by == "usage" else _by_position
+    return _pairs(compare(_fit(left, keys[0]), _fit(right, keys[1])))
 
 
-def _by_genes(left: pd.DataFrame, right: pd.DataFrame) -> Array:
-    left, right = (table.dropna(axis=1).rename(columns=str) for table in (left, right))
-    places = match_genes([left.columns], [right.columns], "the second table", Context.seeded())
-    return correlations(
-        left.to_numpy(float).T[places[places >= 0]], right.to_numpy(float).T[places >= 0]
+def _pairs(comparison: _Comparison) -> pd.DataFrame:
+    names, columns, closeness, alike = comparison
+    nearest_right, nearest_left = closeness.argmax(axis=1), closeness.argmax(axis=0)
+    rows, cols = np.indices(closeness.shape)
+    same = alike & (nearest_right[rows] == cols) & (nearest_left[cols] == rows)
+    # The same archetypes stay together, whatever the others would gain by parting them.
+    partners = pair_up(-closeness - same * (1 + 2 * np.ptp(closeness)))
+    pairs = [(i, j if j >= 0 else nearest_right[i], j >= 0) for i, j in enumerate(partners)]
+    pairs += [(i, j, False) for j, i in enumerate(nearest_left) if j not in partners]
+    ours, theirs, paired = map(list, zip(*pairs, strict=True))
+    table = pd.DataFrame(
+        {"left": [names[0][i] for i in ours], "right": [names[1][j] for j in theirs]}
+        | {name: values[ours, theirs] for name, values in columns.items()}
     )
+    table.insert(3, "paired", paired)
+    return table.assign(same=same[ours, theirs])
 
 
-def _by_usage(left: Fit, right: Fit) -> Array:
+def _fit(side: Side, key: str) -> Fit:
+    if isinstance(side, AnnData):
+        return get_fit(side, key)
+    if not isinstance(side, Fit):
+        raise InputError(
+            f"Matching by usage or position needs cells, and a {type(side).__name__} has none. To "
+            "match by genes, pass each side as an AnnData, a reference or a table of profiles."
+        )
+    return side
+
+
+class _Profiles(NamedTuple):
+    names: tuple[str, ...]
+    genes: list[pd.Index]
+    scores: Array
+
+
+def _profiles(side: Side, key: str) -> _Profiles:
+    if isinstance(side, Fit):
+        raise InputError("A Fit has no genes to match by. Pass the AnnData that holds it.")
+    context = Context.seeded()
+    if isinstance(side, pd.DataFrame):
+        subject = _published(side.loc[:, ~side.columns.duplicated(keep=False)])
+        names = tuple(side.index)
+    else:
+        plugin = create(Characterizer, defaults.PROFILES)
+        subject = subject_for(plugin, side, key, None, context).subject
+        names = subject.names
+    table = profile_table(subject, context)
+    return _Profiles(names, spellings(subject, table.columns), table.to_numpy(float).T)
+
+
+def _by_genes(left: _Profiles, right: _Profiles) -> _Comparison:
+    places = match_genes(left.genes, right.genes, "the second side", Context.seeded())
+    shared = np.flatnonzero(places >= 0)
+    ours, theirs = left.scores[places[shared]], right.scores[shared]
+    generic = _generic(left.genes)[places[shared]] | _generic(right.genes)[shared]
+    similarity, p_values = compare_profiles(ours[~generic], theirs[~generic])
+    adjusted = adjust(p_values)  # over all pairs, since those that are listed were chosen
+    columns = {
+        "correlation": correlations(ours, theirs),
+        "similarity": similarity,
+        "p_value": p_values,
+        "p_adjusted": adjusted,
+    }
+    return _Comparison((left.names, right.names), columns, similarity, adjusted <= _LEVEL)
+
+
+def _generic(ways: list[pd.Index]) -> Array:
+    return np.any([generic_genes(names) for names in ways], axis=0)
+
+
+def _by_usage(left: Fit, right: Fit) -> _Comparison:
     ours, theirs = left.usage, right.usage
     if not left.obs_names.equals(right.obs_names):
         if not (left.obs_names.is_unique and right.obs_names.is_unique):
@@ -83,20 +174,36 @@ def _by_usage(left: Fit, right: Fit) -> Array:
     if fitted.sum() < 10:
         raise InputError(
             f"The fits share {fitted.sum()} cells. Pass by='position' if they share an embedding, "
-            "or else two tables of profiles."
+            "or else the two AnnData objects, which are matched by their genes."
         )
-    return correlations(ours[fitted], theirs[fitted])
+    values = correlations(ours[fitted], theirs[fitted])
+    return _Comparison(
+        (left.names, right.names), {"correlation": values}, values, values >= _MIN_CORRELATION
+    )
 
 
-def _by_position(left: Fit, right: Fit) -> Array:
+def _by_position(left: Fit, right: Fit) -> _Comparison:
     if left.record["use_rep"] != right.record["use_rep"] or not _share_axes(left, right):
         raise InputError(
             f"The fits are in different embeddings ({left.record['use_rep']!r} and "
             f"{right.record['use_rep']!r}), whose dimensions do not correspond. Embed all cells "
-            "together and pass use_rep to both fits, or match two tables of profiles."
+            "together and pass use_rep to both fits, or match the two AnnData objects by genes."
         )
     _, ours, theirs = np.intersect1d(left.record["dims"], right.record["dims"], return_indices=True)
-    return cdist(left.positions[:, ours], right.positions[:, theirs])
+    positions = left.positions[:, ours], right.positions[:, theirs]
+    distances = cdist(*positions)
+    cells = np.vstack([_some_cells(left)[:, ours], _some_cells(right)[:, theirs]])
+    agreement = correlations(*(solve_usage(cells, each).usage for each in positions))
+    return _Comparison(
+        (left.names, right.names),
+        {"distance": distances},
+        -distances,
+        agreement >= _MIN_CORRELATION,
+    )
+
+
+def _some_cells(fit: Fit) -> Array:
+    return fit.cells.take(fit.rows[bounded_rows(len(fit.rows), _N_PLACED)])
 
 
 def _share_axes(left: Fit, right: Fit) -> bool:

@@ -21,7 +21,7 @@ __all__ = [
     "stack_counts",
 ]
 
-_MITOCHONDRIAL = re.compile(
+MITOCHONDRIAL = re.compile(
     r"(?i:(^|_)mt[-:._])"
     r"|^ENSG00000(198(888|763|804|712|899|938|840|886|786|695|727)|228253|212907|211459|210082)"
     r"|^ENSMUSG000000(643(3[6-9]|[4-6]\d|7[0-2])|65947)"
@@ -44,7 +44,7 @@ def mitochondrial_genes(expression: Expression) -> Array:
         0
     """
     bare = expression.matching(_WITHOUT_PREFIX)  # one alone may be a protein, such as COX2
-    return expression.matching(_MITOCHONDRIAL) | (bare & (bare.sum() > 3))
+    return expression.matching(MITOCHONDRIAL) | (bare & (bare.sum() > 3))
 
 
 def eligible_genes(expression: Expression) -> Array:
