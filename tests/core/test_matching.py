@@ -74,12 +74,20 @@ def test_halves_pair_as_their_planted_markers_do_and_nothing_is_stored(halves):
     pd.testing.assert_frame_equal(pt.match(halves[0], right), table)
 
 
-def test_identifiers_meet_symbols(halves):
+def test_a_reference_and_a_path_match_as_the_fit_does(halves, tmp_path):
+    reference = pt.save_reference(halves[0], tmp_path / "reference.h5ad")
+    pt.write(halves[1], tmp_path / "cohort.h5ad")
+    for sides in [(reference, halves[1]), (tmp_path / "reference.h5ad", f"{tmp_path}/cohort.h5ad")]:
+        pd.testing.assert_frame_equal(pt.match(*sides), pt.match(*halves), atol=1e-5)
+
+
+def test_identifiers_meet_symbols(halves, tmp_path):
     other = halves[1].copy()
     other.var["symbol"] = other.var_names.str.upper()
     other.var_names = [f"ENSG{number:011d}" for number in range(other.n_vars)]
     other = fit(other, 3)
     assert same(halves[0], other) == same(*halves)
+    assert same(halves[0], pt.save_reference(other, tmp_path / "other.h5ad")) == same(*halves)
 
 
 @pytest.mark.parametrize("n_genes", [6, 12, 40, 500])

@@ -1,6 +1,6 @@
 """Comparing the archetypes of two fits."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,13 @@ from scipy.spatial.distance import cdist
 
 from paretope import defaults
 from paretope._store.embeddings import is_centred
+from paretope._store.files import PathLike
 from paretope._store.fits import Fit, get_fit
 from paretope._types import Array
-from paretope._verbs.subjects import _published, subject_for
+from paretope._verbs.references import opened
+from paretope._verbs.subjects import published, subject_for
 from paretope.errors import InputError, unknown
-from paretope.plugins import Characterizer, Context, create
+from paretope.plugins import Characterizer, Context, Reference, create
 from paretope.toolkit.genes import match_genes, spellings
 from paretope.toolkit.matching import correlations, pair_up
 from paretope.toolkit.profiles import profile_table
@@ -22,7 +24,7 @@ from paretope.toolkit.sampling import bounded_rows
 from paretope.toolkit.stats import adjust
 from paretope.toolkit.usage import solve_usage
 
-Side: TypeAlias = AnnData | Fit | pd.DataFrame
+Side: TypeAlias = AnnData | Reference | PathLike | Fit | pd.DataFrame
 
 _LEVEL = 0.05
 _MIN_CORRELATION = 0.9  # of usages, as when an archetype replicates in halves of the cells
@@ -48,8 +50,8 @@ def match(
     """Pair the archetypes of two fits, one to one, and say which pairs are the same archetype.
 
     Args:
-        left: An AnnData with a fit, a `Fit`, or an archetypes × genes table such as
-            `characterize(adata).wide()`.
+        left: An AnnData with a fit, a saved reference, or the path of either; a `Fit`; or an
+            archetypes × genes table, such as `characterize(adata).wide()`.
         right: Another of these. A `Fit` has no genes, so it goes with a `Fit` or an AnnData.
         by: Different data sets are compared by `"genes"`, fits of the same cells by `"usage"`, and
             fits of different cells in one embedding by `"position"`. The default is `"usage"` if a
@@ -84,6 +86,7 @@ def match(
     keys = (key, key) if isinstance(key, str) else key
     if not isinstance(keys, tuple | list) or len(keys) != 2:
         raise InputError(f"key must be one key, or one for each side; got {key!r}.")
+    left, right = opened(left), opened(right)
     # Two tables have nothing but genes, whatever was asked for.
     if by == "genes" or (isinstance(left, pd.DataFrame) and isinstance(right, pd.DataFrame)):
         return _pairs(_by_genes(_profiles(left, keys[0]), _profiles(right, keys[1])))
@@ -126,17 +129,16 @@ class _Profiles(NamedTuple):
     scores: Array
 
 
-def _profiles(side: Side, key: str) -> _Profiles:
+def _profiles(side: Any, key: str) -> _Profiles:
     if isinstance(side, Fit):
         raise InputError("A Fit has no genes to match by. Pass the AnnData that holds it.")
-    context = Context.seeded()
+    context, subject = Context.seeded(), side
     if isinstance(side, pd.DataFrame):
-        subject = _published(side.loc[:, ~side.columns.duplicated(keep=False)])
-        names = tuple(side.index)
-    else:
+        subject = published(side.loc[:, ~side.columns.duplicated(keep=False)])
+    elif not isinstance(side, Reference):
         plugin = create(Characterizer, defaults.PROFILES)
         subject = subject_for(plugin, side, key, None, context).subject
-        names = subject.names
+    names = tuple(side.index) if isinstance(side, pd.DataFrame) else subject.names
     table = profile_table(subject, context)
     return _Profiles(names, spellings(subject, table.columns), table.to_numpy(float).T)
 

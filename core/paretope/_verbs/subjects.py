@@ -79,7 +79,7 @@ def subject_for(
             f"{'reference' if saved else 'table of profiles'} has none. "
             f"Pass an AnnData with a fit{other}."
         )
-    return Shown(source if saved else _published(source), np.empty(0, int), dict)
+    return Shown(source if saved else published(source), np.empty(0, int), dict)
 
 
 def _stored(
@@ -208,7 +208,8 @@ class _StoredFit:
         return with_moments(made, found) if reader is not read_counts else found
 
 
-def _published(table: pd.DataFrame) -> Published:
+def published(table: pd.DataFrame) -> Published:
+    """Return a user's table of profiles, provided that it is one."""
     table = table.rename(index=str, columns=str)
     for what, labels in {"archetype": table.index, "gene": table.columns}.items():
         if labels.has_duplicates:
