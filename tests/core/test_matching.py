@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import paretope as pt
-from paretope.errors import InputError
+from paretope.errors import InputError, NoFitError
 from paretope.toolkit.sameness import compare_profiles
 
 GENES = [f"gene{number}" for number in range(2000)]
@@ -161,3 +161,7 @@ def test_sides_that_cannot_be_compared_are_refused(halves):
         pt.match(halves[0], table)
     with pytest.raises(InputError, match="one for each side"):
         pt.match(*halves, key=("archetypes",))
+    mapped = pt.simulate.tissue(100, 300, 3)
+    pt.project(halves[0], mapped, key_added="archetypes")
+    with pytest.raises(NoFitError):
+        pt.match(halves[0], mapped)

@@ -1,21 +1,21 @@
 """Comparing the archetypes of two fits."""
 
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.spatial.distance import cdist
 
-from paretope import defaults
 from paretope._store.embeddings import is_centred
 from paretope._store.files import PathLike
-from paretope._store.fits import Fit, get_fit
+from paretope._store.fits import Fit, current_fit, get_fit
+from paretope._store.lineage import Lineage
 from paretope._types import Array
 from paretope._verbs.references import opened
-from paretope._verbs.subjects import published, subject_for
+from paretope._verbs.subjects import fitted_subject, published
 from paretope.errors import InputError, unknown
-from paretope.plugins import Characterizer, Context, Reference, create
+from paretope.plugins import Context, Published, Reference, Subject
 from paretope.toolkit.genes import match_genes, spellings
 from paretope.toolkit.matching import correlations, pair_up
 from paretope.toolkit.profiles import profile_table
@@ -129,15 +129,22 @@ class _Profiles(NamedTuple):
     scores: Array
 
 
-def _profiles(side: Any, key: str) -> _Profiles:
-    if isinstance(side, Fit):
-        raise InputError("A Fit has no genes to match by. Pass the AnnData that holds it.")
-    context, subject = Context.seeded(), side
-    if isinstance(side, pd.DataFrame):
+def _profiles(side: Side, key: str) -> _Profiles:
+    context = Context.seeded()
+    subject: Subject | Published
+    if isinstance(side, AnnData):
+        # A mapper's result will not do: its cells were placed by the very genes that are compared.
+        fit = current_fit(lineage := Lineage(side), key)
+        subject = fitted_subject(lineage, fit, fit.rows, context)
+    elif isinstance(side, pd.DataFrame):
         subject = published(side.loc[:, ~side.columns.duplicated(keep=False)])
-    elif not isinstance(side, Reference):
-        plugin = create(Characterizer, defaults.PROFILES)
-        subject = subject_for(plugin, side, key, None, context).subject
+    elif isinstance(side, Reference):
+        subject = side
+    else:
+        raise InputError(
+            f"Matching by genes cannot use a side of type {type(side).__name__}. Pass the AnnData "
+            "that holds the fit, a reference or a table of profiles."
+        )
     names = tuple(side.index) if isinstance(side, pd.DataFrame) else subject.names
     table = profile_table(subject, context)
     return _Profiles(names, spellings(subject, table.columns), table.to_numpy(float).T)
