@@ -21,6 +21,7 @@ from paretope._store.entries import require_free
 from paretope._store.expression import decide
 from paretope._store.matrices import has_matrix
 from paretope._store.preprocessing import write_embedding
+from paretope._store.references import is_reference
 from paretope.errors import InputError
 from paretope.plugins import Context, Embedder, Embedding, create
 from paretope.plugins._context import Seed, seed_record
@@ -79,6 +80,8 @@ def preprocess(
     usual = plugin.obsm_key or f"X_{made_by['name']}"
     key = key_added if key_added is not None else KEY if usual == USUAL_REPS[0] else usual
     require_free(adata, key, ROLE)
+    if is_reference(adata):
+        raise InputError("This is a reference, which holds no cells. Map it with paretope.project.")
     before = Embedded.under(adata, key)
     if key in adata.obsm and not before.own_reps(key):
         raise InputError(f"obsm[{key!r}] holds other data. Choose another key_added.")

@@ -165,9 +165,11 @@ class Scene:
     def _features(self) -> pd.DataFrame:
         rows, placed = self.section.rows[self._shown], self.placed
         table = pd.DataFrame({"cell": self.analysis.adata.obs_names[rows].to_numpy(object)})
-        if placed is not None:
+        if placed is not None and placed.returns == "usages":
             table["dominant"] = placed.dominant[rows]
+        if placed is not None:
             table[list(placed.names)] = placed.values[rows]
+            table = table.assign(**{name: each[rows] for name, each in placed.per_cell.items()})
         return table
 
     def _colours(self) -> Any:

@@ -65,10 +65,7 @@ class MixtureMapper(Mapper):
             raise InputError(f"{n_genes} shared genes are too few to tell {k} archetypes apart.")
         route = counts if "typical" in state and counts.can_read(sample) else standardised
         placed = route.place(pair, context)
-        if (
-            own.is_like_reference(pair)
-            and (usage := own.usage(pair, reference.network)) is not None
-        ):
+        if (usage := own.usage(pair, lambda: reference.network)) is not None:
             context.note("The target is like the reference's own cells, so the fit places it.")
             placed = placed._replace(usage=usage, distant=False, notes=())
         for note in placed.notes:

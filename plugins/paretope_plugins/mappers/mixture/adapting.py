@@ -14,8 +14,9 @@ from paretope_plugins.mappers.mixture.model import Model
 _N_TELLING = 1500
 _PRIOR = 0.03  # of a count at the median depth, which each cell lends to each archetype
 _FACTOR_ROUNDS, _PROGRAM_ROUNDS = 8, 18
+_RICH = 0.5
 _OTHER_STUDY = 0.3  # a usual variance of genes' log factors between two studies
-_HOLD = 0.1  # there, a program's start weighs as much as this share of an archetype's counts
+_HOLD = 0.05  # there, a program's start weighs as much as this share of an archetype's counts
 
 
 def starting_model(
@@ -37,7 +38,12 @@ def gene_factors(totals: Array, programs: Array, amounts: Array, variance: float
 
 
 def adapted(
-    start: Model, counts: sparse.csr_array, fitting: Array, n_behind: float, context: Context
+    start: Model,
+    corners: Array,
+    counts: sparse.csr_array,
+    fitting: Array,
+    n_behind: float,
+    context: Context,
 ) -> Model:
     """Learn the genes' factors on the `fitting` cells, and then let the programs move."""
     genes = np.flatnonzero(start.telling)
@@ -50,33 +56,47 @@ def adapted(
     factors /= totals.sum() / typical.mean(axis=1).sum() + 1e-12
     model = Model(typical * factors, telling, telling, _prior(cells.totals), 5e-3)
     amounts = model.amounts(own)
+    allowed, most_cost = _allowance(bulk, amounts)
     for number in range(_FACTOR_ROUNDS + _PROGRAM_ROUNDS):
         context.check()
         amounts, accounted = model.step(cells, amounts)
         held = amounts.sum(axis=0)
+        seen = accounted / telling[:, None]
+        anchors = _anchors(
+            typical, corners[genes], seen / (held * factors), telling * factors[:, 0]
+        )
         if number < _FACTOR_ROUNDS:
-            factors = gene_factors(totals, typical, amounts, bulk.variance)
-            programs = typical * factors
+            factors = gene_factors(totals, anchors, amounts, bulk.variance)
+            programs = anchors * factors
         else:
             hold = _HOLD / apart * held.mean()
-            programs = (accounted / telling[:, None] + hold * typical * factors) / (held + hold)
+            programs = (seen + hold * anchors * factors) / (held + hold)
             say = held / (held + hold)
-            factors = (programs @ say / (typical @ say))[:, None]
-        model = replace(model, programs=programs, costs=_costs(model.costs, held, bulk))
+            factors = (programs @ say / (anchors @ say))[:, None]
+        costs = model.costs * (shares_of(held) / allowed).clip(0.3, 2)
+        model = replace(model, programs=programs, costs=costs.clip(1e-3, most_cost))
     programs = start.programs * gene_factors(counts[fitting].sum(axis=0), start.programs, amounts)
     weights = np.zeros(len(programs))
     programs[genes], weights[genes] = model.programs, telling
     return replace(model, programs=programs, weights=start.weights, telling=weights)
 
 
-def _costs(costs: Array | float, held: Array, bulk: Bulk) -> Array:
-    """Raise the cost of an archetype while the cells hold more of it than the totals allow.
+def _anchors(typical: Array, corners: Array, seen: Array, weights: Array) -> Array:
+    """Move each program from its typical cells towards its corner, as far as the target reaches."""
+    way = corners - typical
+    scaled = way * weights[:, None] / (typical + corners)
+    reach = np.sum(scaled * (seen - typical), axis=0) / (np.sum(scaled * way, axis=0) + 1e-300)
+    return typical + way * reach.clip(0, 1)
 
-    The totals are trusted where they find next to none of it, and hardly otherwise.
+
+def _allowance(bulk: Bulk, amounts: Array) -> tuple[Array, Array]:
+    """Return the share above which an archetype's cost rises, and the highest that cost may be.
+
+    It is held down only if the totals find next to none of it, and no cells are rich in it.
     """
-    share = shares_of(bulk.amounts)
-    allowed = (share + bulk.errors / bulk.amounts.sum()) * (1 + 10 * share)
-    return (costs * (shares_of(held) / allowed).clip(0.3, 2)).clip(1e-3, 0.4 / (1 + 20 * share))
+    in_rich_cells = np.sum(amounts * (shares_of(amounts) > _RICH), axis=0) / amounts.sum()
+    share = np.maximum(shares_of(bulk.amounts), in_rich_cells)
+    return (share + bulk.errors / bulk.amounts.sum()) * (1 + 10 * share), 0.4 / (1 + 20 * share)
 
 
 def _contrast(programs: Array) -> Array:

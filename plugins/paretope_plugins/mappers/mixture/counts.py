@@ -10,6 +10,7 @@ from paretope.plugins import Context, Expression, ExpressionBlock, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.mixtures import gene_weights, shares_of
 from paretope.toolkit.pca import times
+from paretope.toolkit.profiles import regressed_programs
 from paretope_plugins.mappers.mixture.adapting import adapted, gene_factors, starting_model
 from paretope_plugins.mappers.mixture.model import Model
 from paretope_plugins.mappers.mixture.pair import Pair, Placed
@@ -44,7 +45,14 @@ def learn(subject: Subject, sample: Expression, rows: Array, eligible: Array) ->
     weights = gene_weights(counts, subject.usage[rows], typical)
     counts = counts[:, eligible]
     model = starting_model(typical[eligible], weights[eligible], totals.sum(), counts)
+    corners = subject.programs
+    if corners is None:
+        corners = regressed_programs(sample, subject.usage[rows])
     return {
+        "corners": (corners.T + 0.5 * k / totals.sum()).astype(np.float32),
+        "composition": np.array(
+            [subject.usage[rows].mean(axis=0), subject.usage[rows].std(axis=0)]
+        ),
         "totals": totals[:, 0],
         "typical": typical.astype(np.float32),
         "gene_weights": weights.astype(np.float32),
@@ -62,7 +70,7 @@ def place(pair: Pair, context: Context) -> Placed:
     model, limit, distance = _screened(start, counts, _Limit(*state["misfits"], *state["depth"]))
     fitting = model.misfit(counts, model.amounts(counts)) <= limit.at(counts @ model.weights)
     if fitting.any():
-        model = adapted(start, counts, fitting, n_behind, context)
+        model = adapted(start, pair.shared("corners"), counts, fitting, n_behind, context)
     counted, summing = sample.values == "counts", np.c_[model.weights, np.ones(len(pair.ours))]
 
     def visit(block: ExpressionBlock) -> Array:

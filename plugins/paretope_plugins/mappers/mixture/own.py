@@ -1,5 +1,6 @@
 """Placing more of the reference's own cells just as the fit placed them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,14 +26,24 @@ def learn(subject: Subject, sample: Expression, rows: Array) -> dict[str, Array]
     return own | {"positions": subject.positions, "scale": np.array([_scale(sample)])}
 
 
-def is_like_reference(pair: Pair) -> bool:
+def usage(pair: Pair, network: Callable[[], Network | None]) -> Array | None:
+    """Return the fit's own usages, if the target could be more of the cells that were fitted."""
+    if not _has_own_levels(pair) or (some := _usage(pair, network(), pair.sample)) is None:
+        return None
+    if "totals" in pair.state and not _has_own_composition(pair, some):
+        return None
+    return some if len(some) == pair.target.n_cells else _usage(pair, network(), pair.target)
+
+
+def _has_own_levels(pair: Pair) -> bool:
     """Say whether the target has the reference's genes, and their levels too."""
     state, sample = pair.state, pair.sample.of_genes(pair.theirs)
     chance = min(5 / sample.n_cells, 0.01)
     if "totals" not in state:
         (mean, std), (own_mean, own_std) = sample.moments, pair.shared("moments").T
         apart = np.mean((mean - own_mean) ** 2 + (std - own_std) ** 2) / np.mean(own_std**2)
-        return len(pair.ours) >= _ENOUGH_GENES * state["eligible"].sum() and apart < _ALIKE + chance
+        same_units = state["traits"][0] or (state["scaled"][0] and sample.values == "scaled")
+        return bool(same_units or apart < _ALIKE + chance)
     own, weights = pair.shared("totals"), pair.shared("gene_weights")
     if own.sum() < _ENOUGH_GENES * (state["totals"] @ state["eligible"]):
         return False
@@ -44,9 +55,16 @@ def is_like_reference(pair: Pair) -> bool:
     return bool(special.rel_entr(*shares).sum() < _ALIKE + chance)
 
 
-def usage(pair: Pair, network: Network | None) -> Array | None:
+def _has_own_composition(pair: Pair, usage: Array) -> bool:
+    """Say whether usages have the reference's means. Otherwise an archetype may be missing."""
+    own, spread = pair.state["composition"]
+    noise = 3 * spread / np.sqrt(len(usage))
+    return bool((np.abs(usage.mean(axis=0) - own) <= 0.1 * own + noise).all())
+
+
+def _usage(pair: Pair, network: Network | None, target: Expression) -> Array | None:
     """Return the fit's own usages, or None if it cannot read the target."""
-    target, theirs = pair.target, np.flatnonzero(pair.places >= 0)
+    theirs = np.flatnonzero(pair.places >= 0)
     if network is not None:
         return network.usage(target.of_genes(theirs), pair.genes[pair.places[theirs]])
     state = pair.state

@@ -30,6 +30,7 @@ def learn(sample: Expression, usage: Array, eligible: Array) -> dict[str, Array]
         "centres": centres.astype(np.float32),
         "tail": np.array([misfits[1] / (misfits[0] or 1)]),
         "traits": np.array([sample.values == "traits"]),
+        "scaled": np.array([sample.values == "scaled"]),
     }
 
 
