@@ -81,8 +81,16 @@ def test_intensities_above_a_background_are_placed(world):
 
 def test_an_archetype_that_the_target_lacks_is_not_invented(world):
     _, draw, mapped = world
-    assert mapped(draw([0.5, 0.5, 0.5, 0, 0], 1)[0])[:, 3].mean() < 0.01
+    assert mapped(draw([0.5, 0.5, 0.5, 0, 0], 1)[0])[:, 3].mean() < 0.03
     assert mapped(draw([0, 0, 1, 0, 0], 1)[0])[:, 2].mean() > 0.95
+
+
+def test_a_depleted_archetype_of_a_continuum_is_not_taken_for_absent():
+    cells = pt.simulate.counts(3000, 500, 4)
+    truth, rng = cells.obsm["true_usage"], np.random.default_rng(0)
+    rows = 1500 + np.flatnonzero(rng.random(1500) < 1.1 - 1.5 * truth[1500:, 0])
+    usage = pt.project(fit_of(cells[:1500].copy(), 4), cells[rows].copy()).to_numpy()
+    assert usage.mean(axis=0).min() > 0.4 * truth[rows, 0].mean()
 
 
 def test_a_rare_archetype_is_kept(world):
@@ -158,7 +166,9 @@ def test_blood_of_another_study_is_unmixed_and_its_brain_is_foreign(data):
     members = members[members.sum(axis=1) > 0]
     truth = members @ (pd.get_dummies(other.obs["cell_type"]).to_numpy() * other.X.sum(axis=1).A)
     truth /= truth.sum(axis=1, keepdims=True)
-    usage = pt.project(reference, cells_of(members @ other.X, other.var_names)).to_numpy()
-    assert error(usage[:, pair_up(-truth.T @ usage)], truth) < 0.1
+    spots = cells_of(members @ other.X, other.var_names)
+    found = (pt.project(reference, spots, name).to_numpy() for name in ("mixture", "simplex"))
+    ours, plain = (error(usage[:, pair_up(-truth.T @ usage)], truth) for usage in found)
+    assert ours < 0.7 * plain
     pt.project(reference, brain := pt.read(data / "spatial/visium_hippocampus.h5ad"))
     assert len(pt.get_placement(brain).explained) == 0

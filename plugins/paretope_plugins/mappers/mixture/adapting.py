@@ -14,7 +14,7 @@ from paretope_plugins.mappers.mixture.model import Model
 _N_TELLING = 1500
 _PRIOR = 0.03  # of a count at the median depth, which each cell lends to each archetype
 _FACTOR_ROUNDS, _PROGRAM_ROUNDS = 8, 18
-_RICH = 0.5
+_RICH = 0.5  # the usage from which a cell shows that its archetype is there
 _OTHER_STUDY = 0.3  # a usual variance of genes' log factors between two studies
 _HOLD = 0.05  # there, a program's start weighs as much as this share of an archetype's counts
 
@@ -52,8 +52,7 @@ def adapted(
     apart, own = min(bulk.variance / _OTHER_STUDY, 1.0), own[fitting]
     telling = start.weights[genes] * _specificity(typical, apart / 10)
     cells, totals = WeightedCounts.of(own, telling), own.sum(axis=0)
-    factors = gene_factors(totals, typical, bulk.amounts[None] / bulk.amounts.sum(), bulk.variance)
-    factors /= totals.sum() / typical.mean(axis=1).sum() + 1e-12
+    factors = gene_factors(totals, typical, bulk.amounts[None], bulk.variance)
     model = Model(typical * factors, telling, telling, _prior(cells.totals), 5e-3)
     amounts = model.amounts(own)
     allowed, most_cost = _allowance(bulk, amounts)
