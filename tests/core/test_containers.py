@@ -91,6 +91,13 @@ def test_a_store_over_http_opens_whole_or_names_the_cause(cells, tmp_path, listi
             server.shutdown()
 
 
+def test_a_truncated_chunk_is_refused(cells, tmp_path):
+    ad.io.write_elem(zarr.create_group(tmp_path, zarr_format=2), "/", cells)
+    (chunk := tmp_path / "X/data/0").write_bytes(chunk.read_bytes()[:-4])
+    with pytest.raises(InputError, match="one of its chunks is truncated"):
+        pt.read(tmp_path)
+
+
 def hdf5(group):
     with h5py.File(buffer := io.BytesIO(), "w") as file:
         file.create_group(group)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import anndata as ad
+import numcodecs
 import pandas as pd
 import zarr
 from anndata import AnnData
@@ -21,6 +22,19 @@ from paretope.toolkit.files import unpacked
 from paretope.toolkit.quiet import quietly
 
 _MAX_AUTO_CELLS = 500_000
+
+
+class _WholeBlosc(numcodecs.Blosc):
+    """Blosc trusts a chunk's header, and would decode the memory behind a truncated chunk."""
+
+    def decode(self, buf: Any, out: Any = None) -> Any:
+        content = memoryview(buf).cast("B")
+        if len(content) < max(int.from_bytes(content[12:16], "little"), 16):
+            raise EOFError("one of its chunks is truncated")
+        return super().decode(buf, out)
+
+
+numcodecs.register_codec(_WholeBlosc)  # the usual compression in zarr version 2
 
 
 @dataclass(frozen=True)
