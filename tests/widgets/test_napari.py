@@ -270,7 +270,7 @@ def test_an_earlier_tissue_keeps_its_map_and_is_controlled_when_selected(viewer,
         viewer.open(pt.simulate.counts(50, 50, 2))
     viewer.viewer.layers.selection.active = cells
     viewer.settle()
-    assert dock.scene.analysis.adata is first and dock.scene.placed.key == "archetypes_ulm"
+    assert dock.scene.analysis.adata is first and dock.scene.placed.key == "archetypes_mixture"
 
 
 def test_outlines_are_drawn_up_close_and_a_cell_without_one_is_a_disc(viewer, tmp_path):
