@@ -65,6 +65,8 @@ def resources(adata):
     given["conditions"] = {"condition": "condition", "sample_key": "donor"}
     given["covariates"] = {"sample_key": "donor"}
     given["spatial_structure"] = {"section_key": None}
+    given["spatial_crosstalk"] = given["crosstalk"] | {"section_key": None}
+    given["region_distance"] = {"region": "donor", "label": "0", "section_key": None}
     return given, net.drop_duplicates(), pairs
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
@@ -168,6 +169,51 @@ def test_niches_of_unknown_number_average_every_dimension_above_noise():
     pt.preprocess(tissue)
     n_signal = len(pt.get_preprocessing(tissue).record["dims"])
     assert pt.niches(tissue).positions.shape[1] == n_signal > 3
+
+
+def test_a_radius_holds_all_cells_within_it(section):
+    adata, points = section.copy(), section.obsm["spatial"]
+    near = cdist(points, points) <= 300
+    expected = (
+        near @ pd.get_dummies(adata.obs["region"]).to_numpy(float) / near.sum(axis=1)[:, None]
+    )
+    fit = pt.niches(adata, 3, by="region", radius=300)
+    np.testing.assert_allclose(fit.embedding, expected, atol=1e-6)
+    for wrong in ({"radius": 0.1}, {"radius": "wide"}, {"radius": 300, "n_neighbors": 5}):
+        with pytest.raises(InputError, match="radius"):
+            pt.niches(adata, 3, by="region", **wrong)
+
+
+def test_niches_are_named_after_what_they_hold(section):
+    adata = section.copy()
+    fit = pt.niches(adata, 3, by="archetypes")
+    assert list(fit.names) == [f"{name} niche" for name in fit.traits.idxmax(axis=1)]
+    pt.rename(adata, {"A1": "Crypt"})
+    assert sorted(pt.get_fit(adata, "niches").names) == ["A2 niche", "A3 niche", "Crypt niche"]
+    pt.rename(adata, {"A2 niche": "Mine"}, key="niches")
+    assert "Mine" in pt.niches(adata, 3, by="archetypes").names
+    fit = pt.niches(adata, 3)
+    genes = [name.split()[0] for name in fit.names]
+    planted = np.argmax(fit.usage.T**4 @ adata.obsm["true_usage"], axis=1)
+    assert list(adata.var.loc[genes, "marker_of"]) == list(planted)
+
+
+def test_sections_stand_side_by_side_on_one_scale_and_niches_get_a_chapter(section, tmp_path):
+    adata = section.copy()
+    adata.obs["section"], adata.obs["level"] = np.arange(900) // 300, np.arange(900) // 300 * 1.0
+    ax = pt.pl.spatial(adata, "level", ax=Figure().subplots())
+    assert [panel.get_title() for panel in ax.child_axes] == ["0", "1", "2"]
+    shades = [np.unique(panel.collections[0].get_facecolor(), axis=0) for panel in ax.child_axes]
+    np.testing.assert_allclose(
+        np.concatenate(shades), colormaps["viridis"]([0, 0.5, 1.0]), atol=0.01
+    )
+    assert len(ax.figure.axes) == 2  # one colour bar
+    assert len(pt.pl.spatial(adata, section=[2, 0], ax=Figure().subplots()).child_axes) == 2
+    pt.niches(adata, 3, by="region", radius=300)
+    pt.widgets.report(adata, tmp_path / "report.html", strict=True)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    chapter = page.partition("<h2>Niches</h2>")[2].partition("<h2>")[0]
+    assert all(text in chapter for text in ("region 2 niche", "radius of 300", "in 3 sections"))
 
 
 def test_failed_niches_change_nothing(section):

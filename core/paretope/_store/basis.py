@@ -21,7 +21,7 @@ def basis_of(
     adata: AnnData, space: Space, rows: Array, annotations: Annotations, context: Context
 ) -> Basis:
     """Return the cells in `rows`, in all the dimensions that `space` may use."""
-    made, widest = space.made(adata), space.for_k(10**6)
+    made, widest = space.made(adata), space.widest
     own = made if space.embedding else None
     cells = widest.all_cells(adata)
     cells = space.weighted(adata, cells if len(rows) == adata.n_obs else cells.subset(rows), rows)

@@ -66,12 +66,21 @@ class Space:
 
     def for_k(self, k: int) -> "Space":
         """Return the space that `k` archetypes are fitted in."""
+        if self.extra is None:
+            return self.above_noise(k)
+        return replace(self, dims=self.widest.dims[: k - 1 + self.extra])
+
+    def above_noise(self, k: int) -> "Space":
+        """Return all dimensions that stand above noise, and as many more as `k` archetypes need."""
         if not (self._signal or self.spare):
             return self
-        if self.extra is not None:
-            return replace(self, dims=sorted([*self._signal, *self.spare])[: k - 1 + self.extra])
         added = self.spare[: max(max(k - 1, 1) - len(self._signal), 0)]
         return replace(self, dims=sorted([*self._signal, *added]))
+
+    @property
+    def widest(self) -> "Space":
+        """Every dimension that any number of archetypes may be fitted in."""
+        return replace(self, dims=sorted([*self._signal, *self.spare]) or self.dims)
 
     @property
     def of_neighbourhoods(self) -> bool:

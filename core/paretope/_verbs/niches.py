@@ -1,6 +1,7 @@
 """Archetypes of neighbourhoods."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,26 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from paretope._store.embeddings import Embedded
 from paretope._store.entries import NICHE, read_entry, require_free, to_record, write_entry
+from paretope._store.expression import expression_layer, read_expression
 from paretope._store.fits import Fit, get_placement, pack_traits, read_fit
 from paretope._store.lineage import Lineage
+from paretope._store.matrices import has_matrix
 from paretope._store.placements import get_keys
+from paretope._store.renaming import niche_names, rename_results
 from paretope._store.space import Space
 from paretope._store.tissue import get_sections, section_inputs
 from paretope._types import Array
 from paretope._verbs.fit import fit
 from paretope.errors import InputError, unknown, whole_number
-from paretope.toolkit.neighbours import neighbourhood_means
+from paretope.plugins import Context
+from paretope.toolkit.counts import eligible_genes
+from paretope.toolkit.matching import archetype_names
+from paretope.toolkit.neighbours import means_within, neighbourhood_means, require_radius
+from paretope.toolkit.sampling import bounded_rows
 
-_MAX_CATEGORIES = 500
+_N_NEIGHBORS, _MAX_CATEGORIES = 15, 500
 
 
 def niches(
@@ -27,7 +36,8 @@ def niches(
     n_archetypes: int | None = None,
     *,
     by: str | None = None,
-    n_neighbors: int = 15,
+    n_neighbors: int | None = None,
+    radius: float | None = None,
     section_key: str | None = "auto",
     key: str = "niches",
     **options: Any,
@@ -40,7 +50,10 @@ def niches(
         by: An `obs` column of cell types, or the key of a fit or a mapper's result. The fit's
             `traits` then give each niche's composition. By default, expression is averaged in the
             dimensions that `preprocess` kept.
-        n_neighbors: A neighbourhood has this many cells, including the cell itself.
+        n_neighbors: A neighbourhood has this many cells, including the cell itself. The default
+            is 15.
+        radius: A neighbourhood is instead all cells within this distance, in the units of the
+            positions.
         section_key: The column of sections, as for `get_sections`. No neighbourhood crosses
             sections.
         key: The key that the results are stored under.
@@ -48,26 +61,42 @@ def niches(
 
     Returns:
         The fit, which is stored under `key` as `fit` stores one. The neighbourhoods' means are
-        stored in `adata.obsm` too.
+        stored in `adata.obsm` too. Each niche is named after the categories, archetypes or genes
+        that it holds most of, compared with the whole tissue.
 
     Example:
         >>> tissue = pt.simulate.tissue(600, 50, 3)
-        >>> list(pt.niches(tissue, 3, by="region").traits)
-        ['region 1', 'region 2', 'region 3']
+        >>> sorted(pt.niches(tissue, 3, by="region").names)
+        ['region 1 niche', 'region 2 niche', 'region 3 niche']
     """
     require_free(adata, key, "fit")
-    n_neighbors = whole_number("n_neighbors", n_neighbors, 2, 1000)
+    if radius is None:
+        n_neighbors = _N_NEIGHBORS if n_neighbors is None else n_neighbors
+        n_neighbors = whole_number("n_neighbors", n_neighbors, 2, 1000)
+    elif n_neighbors is not None:
+        raise InputError("Give either n_neighbors or radius, and not both.")
+    elif not (isinstance(radius, Real) and 0 < radius < np.inf):
+        raise InputError(f"radius must be a positive number; got {radius!r}.")
     rep = key + NICHE
     values, known, columns, source = _described(adata, by, key, n_archetypes or 1)
+    sections = get_sections(adata, section_key)
+    if radius is not None:
+        require_radius(
+            max((each.coordinates for each in sections), key=len), radius := float(radius)
+        )
     means = np.full((adata.n_obs, values.shape[1]), np.nan, np.float32)
-    for section in (sections := get_sections(adata, section_key)):
+    for section in sections:
         if (among := known[section.rows]).any():
-            points, own = section.coordinates, values[section.rows[among]]
-            means[section.rows] = neighbourhood_means(points, points[among], own, n_neighbors)
+            given = section.coordinates, section.coordinates[among], values[section.rows[among]]
+            if n_neighbors is not None:
+                means[section.rows] = neighbourhood_means(*given, n_neighbors)
+            elif radius is not None:
+                means[section.rows] = means_within(*given, radius)[0]
     if (lost := np.isnan(means[:, 0]) & Space(rep, []).kept_cells(adata)).any():
         raise InputError(
             f"{np.count_nonzero(lost):,} cells have no position, section or labelled neighbour; "
-            f"the first is {adata.obs_names[lost.argmax()]}. Remove those cells."
+            f"the first is {adata.obs_names[lost.argmax()]}. Remove those cells"
+            f"{', or widen the radius' * (radius is not None)}."
         )
     before = adata.obsm.get(rep)
     adata.obsm[rep] = np.nan_to_num(means)
@@ -80,12 +109,38 @@ def niches(
     entry = read_entry(adata, key)
     read = {source, *section_inputs(adata, sections), *fitted.record["inputs"]}
     inputs = Lineage(adata).inputs(key, per_cell=True).record(read)
-    settings = {"niches": {"by": by, "n_neighbors": n_neighbors}, "inputs": inputs}
-    entry["record"] = to_record(**fitted.record | settings)
+    settings = {"by": by, "n_neighbors": n_neighbors, "radius": radius, "section_key": section_key}
+    entry["record"] = to_record(**fitted.record | {"niches": settings, "inputs": inputs})
     if columns is not None and fitted.positions.shape[1] == len(columns):
         entry["traits"] = pack_traits(pd.DataFrame(fitted.positions, columns=columns))
     write_entry(adata, key, entry)
+    if list(fitted.names) == list(archetype_names(fitted.n_archetypes)):  # a user's names stay
+        rename_results(adata, key, _names(adata, read_fit(adata, key), values, known, columns))
     return read_fit(adata, key)
+
+
+def _names(
+    adata: AnnData, fitted: Fit, values: Any, known: Array, columns: list[str] | None
+) -> list[str]:
+    """Name each niche after what the cells that lie most in it have more of than all cells."""
+    rows = fitted.rows if columns is None else fitted.rows[known[fitted.rows]]
+    purity = fitted.usage[rows] ** 4
+    contrast = purity / purity.sum(axis=0).clip(min=1e-12) - 1 / len(rows)
+    if columns is not None:
+        return niche_names(pd.DataFrame((values[rows].T @ contrast).T, columns=columns))
+    made = Embedded.find(adata)
+    if not has_matrix(adata, expression_layer(adata, made, None)):
+        return niche_names(pd.DataFrame(index=range(fitted.n_archetypes)))
+    sample = bounded_rows(len(rows))
+    expression = read_expression(
+        adata, replace(Context.seeded(), quiet=True), made, glance=True, all_rows=True
+    )
+    expression = expression.subset(rows[sample]).of_genes(
+        np.flatnonzero(eligible_genes(expression))
+    )
+    contrast = contrast[sample] - contrast[sample].mean(axis=0)
+    excess = expression.sum(lambda block, own: own.T @ block.log, contrast)
+    return niche_names(pd.DataFrame(excess, columns=expression.spellings[-1]))
 
 
 def _described(
@@ -94,7 +149,7 @@ def _described(
     """Return what to average, which cells have it, its columns' names, and where it is stored."""
     if by is None:
         # All dimensions above noise, since the number of niches may be yet to be found.
-        space = replace(Space.choose(adata, None, None, k), extra=None).for_k(k)
+        space = Space.choose(adata, None, None, k).above_noise(k)
         source = f"uns/{space.embedding}" if space.embedding else f"obsm/{space.rep}"
         return space.all_cells(adata).load(), space.kept_cells(adata), None, source
     if by == key:

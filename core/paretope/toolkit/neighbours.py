@@ -7,13 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from paretope._types import Array
-from paretope.toolkit.threads import N_THREADS
+from paretope.errors import InputError
+from paretope.toolkit.jit import kernel
+from paretope.toolkit.threads import N_THREADS, parallel_map
 
-__all__ = ["neighbourhood_means"]
+__all__ = ["means_within", "nearest_others", "neighbourhood_means", "require_radius"]
 
 _N_NEIGHBOURS = 12
 _MAX_MEASURED, _MAX_SEARCHED = 2000, 100_000  # cells whose neighbours give the spacing
 _CELLS_AT_ONCE = 50_000
+_MAX_WITHIN = 5000
 
 
 def spacing(points: Array) -> float:
@@ -51,6 +54,116 @@ def neighbourhood_means(points: Array, members: Array, values: Any, n: int) -> A
         means = sparse.csr_array(shares, (len(part), len(members))) @ values
         parts.append((means.toarray() if sparse.issparse(means) else means).astype(np.float32))
     return np.concatenate(parts)
+
+
+def nearest_others(points: Array, rows: Array, n: int) -> tuple[Array, Array]:
+    """Find the nearest neighbours of some points among the others.
+
+    Args:
+        points: The coordinates of all points.
+        rows: The row numbers of those whose neighbours are wanted.
+        n: The number of neighbours, which must be below the number of points.
+
+    Returns:
+        The distances and the neighbours' row numbers, each as `rows` × `n`, the nearest first.
+
+    Example:
+        >>> nearest_others(np.array([[0.0], [1.0], [9.0]]), np.array([0, 2]), 2)[1].tolist()
+        [[1, 2], [1, 0]]
+    """
+    tree = _tree(points, balanced_tree=False)
+    distances, nearest = tree.query(points[rows], n + 1, workers=N_THREADS)
+    # Among points that coincide, a point need not be the first of its own neighbours.
+    return distances[:, 1:], np.where(nearest == rows[:, None], nearest[:, :1], nearest)[:, 1:]
+
+
+def require_radius(points: Array, radius: float) -> None:
+    """Refuse a radius that seems to be in other units than the positions.
+
+    Args:
+        points: The coordinates of one section's cells.
+        radius: The radius of a neighbourhood.
+
+    Returns:
+        Nothing. An `InputError` is raised if hardly any cell has a neighbour, or most have
+        thousands or the whole section.
+
+    Example:
+        >>> require_radius(np.indices((9, 9)).reshape(2, -1).T, 2.0)
+    """
+    queries = points[:: len(points) // 100 + 1]
+    sizes = _tree(points, balanced_tree=False).query_ball_point(queries, radius, return_length=True)
+    few, many = sizes.mean() < 1.1, np.median(sizes) >= min(_MAX_WITHIN, len(points))
+    if few or many:
+        raise InputError(
+            f"A radius of {radius:g} holds {'no other cell' if few else 'too many cells'}. It is "
+            f"in the units of the positions, in which cells lie about {spacing(points):.3g} apart."
+        )
+
+
+def means_within(
+    points: Array, members: Array, values: Any, radius: float, *, tapered: bool = False
+) -> tuple[Array, Array]:
+    """Average values over all that lies within a radius of each point.
+
+    Args:
+        points: The x, y and perhaps z of the points that get a mean.
+        members: The coordinates of the cells that have values.
+        values: A dense or sparse matrix with a row for each member.
+        radius: Members up to this distance count.
+        tapered: Whether their weights fall from 1 as a Gaussian's do over three deviations.
+
+    Returns:
+        A row of means for each point, which is NaN without a member, and the sum of its weights.
+
+    Example:
+        >>> members = np.array([[0.0, 0.0], [1.0, 0.0], [9.0, 0.0]])
+        >>> means, sizes = means_within(members, members, 10 * members[:, :1], 2.0)
+        >>> means.ravel().tolist(), sizes.tolist()
+        ([5.0, 5.0, 90.0], [2.0, 2.0, 1.0])
+    """
+    # In strips as high as the radius, sorted by x, a point's neighbours lie in three runs.
+    both = np.concatenate([points[:, :2], members[:, :2]], dtype=np.float64)
+    x, y = ((both - both.min(axis=0)) / radius).T
+    width, reach = x.max() + 3, 1 + 1e-6
+    own, theirs = np.split(np.floor(y / reach) * width + x, [len(points)])
+    order = np.argsort(theirs, kind="stable")
+    theirs, members = theirs[order], np.asarray(members[order], np.float64)
+    values = values[order].astype(np.float32, copy=False)
+    values = values.toarray() if sparse.issparse(values) else values
+    means, sizes = np.empty((len(points), values.shape[1]), np.float32), np.empty(len(points))
+
+    def visit(rows: Array) -> None:
+        middles = own[rows] + width * np.array([[-1], [0], [1]])
+        runs = np.searchsorted(theirs, [middles - reach, middles + reach])
+        means[rows], sizes[rows] = _means_of_runs(
+            np.asarray(points[rows], np.float64), members, values, runs, float(radius), tapered
+        )
+
+    parallel_map(visit, np.array_split(np.argsort(own), len(points) // _CELLS_AT_ONCE + 1))
+    return means, sizes
+
+
+@kernel
+def _means_of_runs(
+    points: Array, members: Array, values: Array, runs: Array, radius: float, tapered: bool
+) -> tuple[Array, Array]:
+    means, sizes = np.zeros((len(points), values.shape[1]), np.float32), np.zeros(len(points))
+    for point in range(len(points)):
+        total = means[point]
+        for strip in range(3):
+            for member in range(runs[0, strip, point], runs[1, strip, point]):
+                square = 0.0
+                for axis in range(points.shape[1]):
+                    square += (points[point, axis] - members[member, axis]) ** 2
+                if square <= radius**2:
+                    weight = np.float32(np.exp(-4.5 * square / radius**2) if tapered else 1.0)
+                    sizes[point] += weight
+                    for column in range(len(total)):
+                        total[column] += weight * values[member, column]
+        for column in range(len(total)):
+            total[column] /= sizes[point]
+    return means, sizes
 
 
 def interpolator(members: Array, values: Array) -> Callable[[Array], Array]:

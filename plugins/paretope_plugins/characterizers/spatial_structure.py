@@ -10,11 +10,12 @@ from pydantic import Field
 from scipy import sparse
 
 from paretope.errors import InputError, PluginError, install_command
-from paretope.plugins import Characterizer, Context, Findings, ObsColumn, Projection, Subject
+from paretope.plugins import Characterizer, Context, Findings, Projection, Subject
 from paretope.toolkit import Array
 from paretope.toolkit.profiles import tidy
 from paretope.toolkit.quiet import quietly
 from paretope.toolkit.stats import adjust, skewed_p_value
+from paretope.toolkit.tissue import SectionKey
 
 _MIN_CELLS = 20
 
@@ -28,13 +29,7 @@ class SpatialStructure(Characterizer):
     requires = {"squidpy": install_command("spatial")}  # noqa: RUF012
     doi = "10.1038/s41592-021-01358-2"
 
-    section_key: Annotated[
-        ObsColumn | None,
-        Field(
-            description="This column of obs names each cell's section. None means one section, and"
-            " 'auto' looks for the column."
-        ),
-    ] = "auto"
+    section_key: SectionKey = "auto"
     n_neighbors: Annotated[
         int,
         Field(

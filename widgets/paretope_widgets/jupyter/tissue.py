@@ -28,7 +28,7 @@ from paretope_widgets.jupyter.panel import Panel
 from paretope_widgets.jupyter.parts import menu, offer, picture, row, say, text_box
 from paretope_widgets.jupyter.space import ColourChooser
 from paretope_widgets.plots.colouring import Colouring
-from paretope_widgets.plots.tissue import draw_tissue
+from paretope_widgets.plots.tissue import draw_sections
 
 
 class TissuePanel(Panel):
@@ -138,7 +138,10 @@ class TissuePanel(Panel):
     def _draw(self) -> None:
         colouring = Colouring.of(self._named, self._placed, *self.colour.choice)
         section = self._sections[self.section.value]
-        self.result.children = [row(picture(draw_tissue, None, section, colouring)), *self._pages]
+        self.result.children = [
+            row(picture(draw_sections, None, [section], colouring)),
+            *self._pages,
+        ]
         if not self._updating:
             options = {**self.colour.option, "section": section.name, "key": self.key.value}
             self.analysis.show(Call("pl.spatial", (Variable(self._name),), options))

@@ -13,9 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import paretope as pt
 from paretope import defaults
 from paretope.errors import InputError, PluginError
-from paretope.plugins import Page, hooks, shortest
+from paretope.plugins import Page, Result, hooks, shortest
 from paretope_widgets import plots, results
-from paretope_widgets.current import if_current, maps_of, named_as
+from paretope_widgets.current import if_current, maps_of, named_as, placements
 from paretope_widgets.page import chapters
 from paretope_widgets.page.chapters import Chapter
 from paretope_widgets.page.methods import mapped_methods, methods
@@ -39,7 +39,7 @@ def report(
     """Write the fit under `key`, and all that is stored about it, as one HTML file.
 
     Each result is shown by its plugin's view. Results that are out of date are left out, and the
-    report lists them.
+    report lists them. Niches, of `adata` or of a tissue, get a chapter of their own.
 
     Args:
         adata: An AnnData with a fit, or with a mapper's result.
@@ -62,8 +62,9 @@ def report(
         True
     """
     keys = pt.get_keys(adata)
-    if key == "archetypes" and list(keys.values()) == ["projection"]:
-        (key,) = keys
+    projections = [name for name, role in keys.items() if role == "projection"]
+    if key == "archetypes" and key not in keys and len(projections) == 1:
+        (key,) = projections
     if keys.get(key) == "projection":
         return _report_mapped(adata, pt.get_placement(adata, key), path, title, strict)
     fit = pt.get_fit(adata, key)
@@ -88,6 +89,10 @@ def report(
         about = results.of_placement(named, placed)
         maps.append(chapters.tissue(label, named, placed, list(map(results.show, about))))
         elsewhere += [each for each in about if each.kind == "characterizer"]
+    for label, each in [("", adata), *(item for item in tissues.items() if item[1] is not adata)]:
+        niches, about = _niches(label, each, but=key if each is adata else None)
+        maps += niches
+        elsewhere += about
     further = [*map(Chapter.of, pages), *maps]
     overview, evidence = _overview(adata, fit), _evidence(adata, fit, selection, preprocessing)
     _tell(Chapter(Page(title), overview, parts=[*further, evidence]), strict)
@@ -125,8 +130,10 @@ def _report_mapped(
         overview = [picture(caption, plots.simplex, adata, key=placed.key)]
     if pt.has_tissue(adata):
         further.insert(1, chapters.tissue("Tissue", adata, placed, []))
+    niches, about = _niches("", adata, but=None)
+    further += niches
     _tell(Chapter(Page(title), overview, parts=further), strict)
-    stored = [each.result for each in found]
+    stored = [*(each.result for each in found), *about]
     opening = f"{placed.n_archetypes} archetypes were mapped onto {adata.n_obs:,} cells or spots."
     outdated = pt.outdated(adata).items()
     _write(
@@ -160,6 +167,17 @@ def _write(path: str | os.PathLike[str], **contents: Any) -> None:
         raise InputError(f"{target} must be a file in a folder that exists.")
     with pt.replacing(target) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _niches(label: str, adata: AnnData, but: str | None) -> tuple[list[Chapter], list[Result]]:
+    """Return a chapter for each fit of niches, and the findings that those show."""
+    made, found = [], []
+    for fit in placements(adata):
+        if isinstance(fit, pt.Fit) and "niches" in fit.record and fit.key != but:
+            about = results.of_findings(adata, fit)
+            made.append(chapters.niches(label, adata, fit, list(map(results.show, about))))
+            found += about
+    return made, found
 
 
 def _opening(fit: pt.Fit, selection: pt.Selection | None, found: list[Shown]) -> list[str]:

@@ -1,18 +1,24 @@
-"""The report's chapters: one for each page of a view, and one for each tissue."""
+"""The report's chapters: one for each page of a view, and one for each tissue and its niches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
 
 import paretope as pt
 from paretope.plugins import Page
+from paretope_widgets.page.methods import neighbourhood
 from paretope_widgets.pictures import Picture, picture, pictures_of
 from paretope_widgets.plots.colouring import Colouring
-from paretope_widgets.plots.tissue import draw_tissue
+from paretope_widgets.plots.findings import draw_matrix
+from paretope_widgets.plots.style import axes
+from paretope_widgets.plots.tissue import draw_sections
 from paretope_widgets.results import Shown
 
-_MAX_SECTIONS, _MAX_MAPS = 4, 8  # these keep the file small
+_MAX_SECTIONS, _MAX_MAPS = 12, 8  # these keep the file small
+_MAX_PARTS = 40
 
 
 @dataclass(frozen=True)
@@ -52,16 +58,46 @@ def tissue(label: str, adata: AnnData, placed: pt.Placement, shown: list[Shown])
         sentences = [f"The archetypes were mapped onto {adata.n_obs:,} cells or spots by {mapper}."]
     sentences += placed.record.get("notes", [])
     if pt.has_tissue(adata):
-        sections, winners = pt.get_sections(adata), Colouring.of(adata, placed, None)
-        if len(sections) > _MAX_SECTIONS:
-            sentences.append(f"{_MAX_SECTIONS} of the {len(sections)} sections are shown.")
-        maps = [_map(each, winners) for each in sections[:_MAX_SECTIONS]]
+        sections, left_out = _sections(adata, "auto")
+        sentences += left_out
+        maps = [_map(sections, Colouring.of(adata, placed, None))]
         for name in placed.names[:_MAX_MAPS]:
-            maps.append(_map(sections[0], Colouring.of(adata, placed, name, "archetype")))
+            maps.append(_map(sections, Colouring.of(adata, placed, name, "archetype")))
     return Chapter(Page(title, sentences), maps, parts=list(map(Chapter.of, shown)))
 
 
-def _map(section: pt.Section, colouring: Colouring) -> Picture:
-    caption = f"{colouring.title} in {section.name}."
-    drawn = picture(caption, draw_tissue, None, section, colouring, form="jpeg")
-    return replace(drawn, inches=0.7 * drawn.inches)
+def niches(label: str, adata: AnnData, fit: pt.Fit, shown: list[Shown]) -> Chapter:
+    """Show where the niches lie and what they hold, and then the findings about them."""
+    sections, left_out = _sections(adata, fit.record["niches"].get("section_key", "auto"))
+    figures = [_map(sections, replace(Colouring.of(adata, fit, None), title="Dominant niche"))]
+    if fit.traits is not None:
+        figures.append(picture("What each niche holds at its purest.", _composition, fit.traits))
+    sizes = fit.dominant.value_counts()
+    table = pd.DataFrame({"Niche": fit.names, "Cells": sizes.to_numpy()})
+    if fit.verdicts is not None:
+        table["Verdict"] = fit.verdicts["verdict"].to_numpy()
+    sentences = [fit.headline(), neighbourhood(fit), *fit.flag_sentences(), *left_out]
+    title = f"Niches{f' in {label}' * bool(label)}{f' ({fit.key})' * (fit.key != 'niches')}"
+    return Chapter(Page(title, sentences, table=table), figures, parts=[*map(Chapter.of, shown)])
+
+
+def _sections(adata: AnnData, section_key: str | None) -> tuple[list[pt.Section], list[str]]:
+    """Return the sections to draw, and a sentence if those are not all."""
+    n = len(sections := pt.get_sections(adata, section_key))
+    sentence = f"{_MAX_SECTIONS} of the {n} sections are shown."
+    return sections[:_MAX_SECTIONS], [sentence] * (n > _MAX_SECTIONS)
+
+
+def _map(sections: list[pt.Section], colouring: Colouring) -> Picture:
+    where = sections[0].name if len(sections) == 1 else f"{len(sections)} sections"
+    caption = f"{colouring.title} in {where}."
+    drawn = picture(caption, draw_sections, None, sections, colouring, form="jpeg")
+    return replace(drawn, inches=0.7 * drawn.inches) if len(sections) == 1 else drawn
+
+
+def _composition(traits: pd.DataFrame) -> Axes:
+    traits = traits.loc[:, traits.max().rank(ascending=False, method="first") <= _MAX_PARTS]
+    ax = axes(None, 0.3 * traits.shape[1] + 4.5, 0.3 * len(traits) + 2)
+    shares = {"cmap": "Blues", "vmin": 0} if traits.min(axis=None) > -1e-3 else {}
+    draw_matrix(ax, traits, "Mean in the neighbourhood", None, **shares)
+    return ax

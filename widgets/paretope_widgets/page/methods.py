@@ -54,7 +54,7 @@ def methods(
             f"The usages were then refined by the optimizer {record['refiner']['name']}."
         )
     if "niches" in record:
-        sentences.append(f"Each neighbourhood had {record['niches']['n_neighbors']} cells.")
+        sentences.append(neighbourhood(fit))
     libraries = (f"{name} {version(name)}" for name in ("anndata", "numba", "numpy", "scipy"))
     sentences.append(f"This report was made with {', '.join(libraries)}.")
     steps += [
@@ -86,3 +86,12 @@ def mapped_methods(placed: pt.Placement, findings: list[Result]) -> dict[str, An
         "notes": [],
         "papers": {},
     }
+
+
+def neighbourhood(fit: pt.Fit) -> str:
+    """Say what a fit of niches averaged."""
+    own = fit.record["niches"]
+    what = "expression" if own["by"] is None else f"“{own['by']}”"
+    if own.get("radius"):
+        return f"Each neighbourhood is the mean of {what} within a radius of {own['radius']:g}."
+    return f"Each neighbourhood is the mean of {what} in {own['n_neighbors']} cells."

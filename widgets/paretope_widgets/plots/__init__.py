@@ -15,6 +15,7 @@ _MODULES = {
     "views.crosstalk": ["crosstalk"],
     "views.pca": ["dimensions"],
     "views.quantile": ["enrichment"],
+    "views.region_distance": ["gradient"],
     "views.spatial_structure": ["neighbours"],
     "views.stability": ["consensus"],
 }

@@ -1,24 +1,30 @@
 """Archetypes in tissue."""
 
+from collections.abc import Sequence
+from math import ceil
+from typing import Any
+
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.transforms import Affine2D
+from pandas.api.types import is_list_like
 
 import paretope as pt
 from paretope.errors import unknown
 from paretope_widgets.plots.colouring import Colouring
 from paretope_widgets.plots.dots import draw_cells, draw_legend
-from paretope_widgets.plots.style import axes, literal
+from paretope_widgets.plots.style import axes, literal, shortened
 
 _MAX_SIDE = 2048  # pixels of the picture
+_IN_A_ROW = 4
 
 
 def spatial(
     adata: AnnData,
     color: str | None = None,
     *,
-    section: str | None = None,
+    section: str | Sequence[str] | None = None,
     section_key: str | None = "auto",
     image: bool = True,
     threshold: float | None = None,
@@ -26,13 +32,13 @@ def spatial(
     key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one section's cells over its picture.
+    """Draw the cells over their picture, with several sections side by side on one colour scale.
 
     Args:
         adata: An AnnData with positions, and with a fit or a mapper's result.
         color: An `obs` column, a gene, an archetype or `blend`. By default each cell has the colour
             of its dominant archetype.
-        section: The name of the section. By default the first is drawn.
+        section: The name of a section, or a list of names. By default all are drawn.
         section_key: The `obs` column of sections, or None if there is only one. With `auto` it is
             looked for.
         image: Whether to draw the picture, if there is one.
@@ -42,7 +48,7 @@ def spatial(
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
-        The axes that were drawn on.
+        The axes that were drawn on. Several sections are its `child_axes`.
 
     Example:
         >>> import paretope as pt
@@ -50,13 +56,12 @@ def spatial(
     """
     sections = pt.get_sections(adata, section_key)
     placed = pt.get_placement(adata, key) if key or pt.get_keys(adata) else None
-    colouring, chosen = (
-        Colouring.of(adata, placed, color).above(threshold),
-        named(sections, section),
-    )
-    ax = draw_tissue(ax, chosen, colouring, image, diameter)
-    if len(sections) > 1:
-        ax.set_title(literal(chosen.name))
+    colouring = Colouring.of(adata, placed, color).above(threshold)
+    names: Any = () if section is None else section if is_list_like(section) else [section]
+    chosen = [named(sections, name) for name in names] or sections
+    ax = draw_sections(ax, chosen, colouring, image, diameter)
+    if len(sections) > len(chosen) == 1:
+        ax.set_title(literal(chosen[0].name))
     return ax
 
 
@@ -68,19 +73,40 @@ def named(sections: list[pt.Section], name: str | None) -> pt.Section:
     return matches[0]
 
 
-def draw_tissue(
+def draw_sections(
     ax: Axes | None,
-    section: pt.Section,
+    sections: Sequence[pt.Section],
     colouring: Colouring,
     image: bool = True,
     diameter: float | None = None,
 ) -> Axes:
+    """Draw sections in a grid, with one legend."""
+    if len(sections) == 1:
+        ax = axes(ax)
+        _draw_section(ax, sections[0], colouring, image, diameter)
+    else:
+        n_rows = ceil(len(sections) / max(_IN_A_ROW, len(sections) ** 0.5))
+        n_columns = ceil(len(sections) / n_rows)
+        side = min(2.6, 16 / n_columns)
+        ax = axes(ax, side * n_columns + 1.5, (side + 0.3) * n_rows)
+        ax.set_axis_off()
+        for number, section in enumerate(sections):
+            row, column = divmod(number, n_columns)
+            box = np.array([column, n_rows - 1 - row, 0.97, 0.88]) / ([n_columns, n_rows] * 2)
+            _draw_section(panel := ax.inset_axes(tuple(box)), section, colouring, image, diameter)
+            panel.set_anchor("N")
+            panel.set_title(shortened(section.name), fontsize="small", pad=2)
+    draw_legend(ax, colouring)
+    return ax
+
+
+def _draw_section(
+    ax: Axes, section: pt.Section, colouring: Colouring, image: bool, diameter: float | None
+) -> None:
     """Draw a section's cells with y running down, as in pictures, and its first picture behind."""
-    ax = axes(ax)
     draw_cells(
         ax, section.coordinates[:, :2], section.rows, colouring, diameter or section.diameter
     )
-    draw_legend(ax, colouring)
     low, high = section.bounds
     margin = section.diameter + 0.02 * (high - low).max()
     if image and section.images:
@@ -88,7 +114,6 @@ def draw_tissue(
     ax.set(xlim=(low[0] - margin, high[0] + margin), ylim=(high[1] + margin, low[1] - margin))
     ax.set_aspect("equal")
     ax.set_axis_off()
-    return ax
 
 
 def _draw_image(ax: Axes, image: pt.Image, low: np.ndarray, high: np.ndarray) -> None:

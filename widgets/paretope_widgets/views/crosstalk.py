@@ -41,11 +41,35 @@ class CrosstalkView(View):
         return Page("Crosstalk", [sentence], [network], table, on_cards=False)
 
 
+@dataclass(frozen=True)
+class SpatialCrosstalkView(View):
+    """Show the pairs whose partners are neighbours more often than by chance."""
+
+    contract = 1
+
+    def show(self, result: Result) -> Page:
+        """Return the network and the pairs that passed the test."""
+        rows = result.rows
+        passed = rows[rows["p_adjusted"] <= 0.05]
+        sentence = (
+            f"In {len(passed):,} of {rows['p_value'].count():,} tests, the sender's cells with the "
+            "ligand lie beside the receiver's cells with the receptor more often than the cells of "
+            "their surroundings would by chance. That shows contact, and does not prove a signal."
+        )
+        caption = "Arrows run from sender to receiver, and count the pairs that passed the test."
+        network = Plot(caption, lambda ax: crosstalk(result.findings, ax=ax))
+        columns = _COLUMNS | {"score": "Strength", "enrichment": "Enrichment", "p_adjusted": "q"}
+        table = passed[list(columns)].rename(columns=columns)
+        plots = [network] * bool(len(passed))
+        return Page("Crosstalk between neighbours", [sentence], plots, table, on_cards=False)
+
+
 def crosstalk(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
     """Draw an arrow from each sender to each receiver, with its number of pairs.
 
     Args:
-        findings: The findings of `crosstalk`.
+        findings: The findings of `crosstalk`, or of `spatial_crosstalk`, of which only the pairs
+            that passed the test are counted.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -61,7 +85,9 @@ def crosstalk(findings: pt.Findings, *, ax: Axes | None = None) -> Axes:
     if "receiver" not in findings.table:
         raise InputError("These are not the findings of crosstalk.")
     names = list(findings.table["archetype"].cat.categories)
-    edges = findings.table.groupby(["archetype", "receiver"], observed=True).size()
+    edges = findings.table
+    edges = edges[edges["p_adjusted"] <= 0.05] if "p_adjusted" in edges else edges
+    edges = edges.groupby(["archetype", "receiver"], observed=True).size()
     angles, shades = 2 * np.pi * np.arange(len(names)) / len(names), colors(len(names))
     places = np.column_stack([np.sin(angles), np.cos(angles)])
     ax = axes(ax, 4.8, 4.6)

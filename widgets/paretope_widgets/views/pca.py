@@ -66,16 +66,22 @@ def dimensions(adata: AnnData, *, use_rep: str | None = None, ax: Axes | None = 
 def _draw(table: pd.DataFrame, ax: Axes | None) -> Axes:
     table = table[table["tested_variance"] > 1e-6 * table["tested_variance"].max()]
     ax = axes(ax, 4.5, 3.2)
-    for kept, shade, label in [(True, colors(1)[0], "signal"), (False, FAINT, "the rest")]:
-        part = table[table["kept"] == kept]
-        ax.scatter(part["component"], part["tested_variance"], s=16, color=shade, label=label)
-    ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="noise")
-    ax.set(xlabel="Principal component", ylabel="Variance", yscale="log")
+    draw_components(ax, table, "tested_variance")
+    ax.set(ylabel="Variance", yscale="log")
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(_PlainLog())
+    return ax
+
+
+def draw_components(ax: Axes, table: pd.DataFrame, column: str) -> None:
+    """Draw one figure of each component, with the threshold that it was held against."""
+    for kept, shade, label in [(True, colors(1)[0], "signal"), (False, FAINT, "the rest")]:
+        part = table[table["kept"] == kept]
+        ax.scatter(part["component"], part[column], s=16, color=shade, label=label)
+    ax.plot(table["component"], table["threshold"], color=INK, linewidth=1, label="noise")
+    ax.set_xlabel("Principal component")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
-    return ax
 
 
 def upgraded(record: Mapping[str, Any]) -> Mapping[str, Any]:
