@@ -290,8 +290,11 @@ def test_shallow_cells_stay():
 def test_a_gene_is_found_in_any_case_or_gets_its_closest_names(fitted):
     np.testing.assert_array_equal(pt.get_values(fitted, "GENE7"), pt.get_values(fitted, "gene7"))
     np.testing.assert_array_equal(pt.reconstruct(fitted, "Gene7"), pt.reconstruct(fitted, "gene7"))
+    found = pt.characterize(fitted, "quantile", sample_key=None)
+    assert pt.pl.enrichment(found, "A1", "GENE7").lines[0].get_label() == " gene7"
     for ask in (pt.get_values, pt.reconstruct):
         with pytest.raises(InputError, match="closest names are 'gene123'"):
             ask(fitted, "gnee123")
-    with pytest.raises(InputError, match="closest names are 'gene123'"):
-        pt.preprocess(fitted, exclude="gnee123")
+    for option in ({"exclude": "gnee123"}, {"genes": ["GENE1", "gnee123"]}):
+        with pytest.raises(InputError, match="closest names are 'gene123'"):
+            pt.preprocess(fitted, **option)

@@ -201,6 +201,7 @@ def test_bad_input_and_divergence_raise(fitted):
     with pytest.raises(PluginError, match="diverged.*learning_rate"):
         pt.fit(fitted, 3, optimizer=ScAAnet(learning_rate=1e30))
     fitted.X = fitted.X.sqrt()
+    pt.preprocess(fitted, n_dims=2)
     with pytest.raises(InputError, match="needs raw counts.*layer="):
         pt.fit(fitted, 3, optimizer="scaanet")
 

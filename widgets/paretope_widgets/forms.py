@@ -175,6 +175,7 @@ def _names_in(adata: "AnnData | None", part: str) -> list[str]:
     if adata is None:
         return []
     keys = pt.get_columns(adata) if part == "obs" else getattr(adata, part)
+    keys = [*keys, "raw.X"] if part == "layers" and adata.raw is not None else keys
     ours = ("paretope_", *(pt.get_keys(adata) if part == "obsm" else ()))
     # anndata can list `X` as a layer with no name.
     return [str(key) for key in keys if key and not str(key).startswith(ours)]
@@ -234,7 +235,7 @@ def fit_fields(adata: "AnnData") -> list[Field]:
 
 def _matrices(adata: "AnnData | None") -> tuple[str | None, ...]:
     """List what `layer=` may name. `X` is a choice only where there are others."""
-    others = _names_in(adata, "layers") + ["raw.X"] * (adata is not None and adata.raw is not None)
+    others = _names_in(adata, "layers")
     with_x = adata is not None and adata.X is not None and bool(others)
     return None, *dict.fromkeys(others + ["X"] * with_x)
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 import paretope as pt
 from paretope.errors import InputError, unknown
 from paretope.plugins import Page, Plot, Result, View
+from paretope.toolkit.genes import find_gene
 from paretope_widgets.plots.colouring import category_colors
 from paretope_widgets.plots.findings import color_of, feature_labels
 from paretope_widgets.plots.style import axes, literal, shortened, side_legend
@@ -63,10 +65,12 @@ def enrichment(
     table = findings.top(n) if features is None else findings.table
     table = table[table["archetype"] == archetype]
     if features is not None:
-        wanted = [features] if isinstance(features, str) else features
-        for name in set(wanted) - {*table["feature"], *feature_labels(table)}:
-            raise unknown("feature", name, feature_labels(table))
-        table = table[table["feature"].isin(wanted) | feature_labels(table).isin(wanted)]
+        spellings, rows = [pd.Index(table["feature"]), pd.Index(feature_labels(table))], set()
+        for name in [features] if isinstance(features, str) else features:
+            if (row := find_gene(spellings, name)) is None:
+                raise unknown("feature", name, spellings[-1])
+            rows.add(row)
+        table = table.iloc[sorted(rows)]
     curves = findings.details["curves"]
     curves = curves[curves["archetype"] == archetype].set_index("feature").filter(like="bin_")
     ax = axes(ax, 5.2, 3.4)

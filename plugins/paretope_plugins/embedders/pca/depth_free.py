@@ -13,7 +13,7 @@ from paretope.errors import InputError, unknown
 from paretope.plugins import Context, Embedding, Expression
 from paretope.toolkit import Array
 from paretope.toolkit.counts import Counts, eligible_genes
-from paretope.toolkit.genes import match_genes
+from paretope.toolkit.genes import find_gene, match_genes
 from paretope.toolkit.sampling import bounded_rows
 from paretope.toolkit.variable_genes import variable_genes
 from paretope_plugins.embedders.pca.axes import Axes, cell_weights, principal_axes, scores_by_rows
@@ -26,7 +26,7 @@ Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else [*given])
 ]
 
-_N_NAMED = 3  # genes of a list that were not found
+_N_NAMED = 3  # unknown genes of a list that get their closest names
 _EXTRA_DIMS = 3  # noise blurs the K − 1 directions of a simplex over their neighbours
 
 
@@ -147,6 +147,9 @@ class DepthFreePca(Pca):
             own = column.isin([1]).to_numpy()
         if self.genes:
             given = [pd.Index(dict.fromkeys(self.genes), dtype=object)]
+            for name in given[0] if len(given[0]) <= _N_NAMED else ():
+                if find_gene(expression.spellings, name) is None:
+                    raise unknown("gene", name, expression.spellings[-1])
             places = match_genes(expression.spellings, given, "the list", context)
             for name in given[0][places < 0][:_N_NAMED]:
                 context.note(str(unknown("gene", name, expression.spellings[-1])))
