@@ -138,7 +138,7 @@ def test_a_second_cohort_is_described_as_the_first(fitted, path, cohort, name, o
     )
     both = first.merge(second, on=["archetype", "feature"]).dropna(subset=["score_x", "score_y"])
     assert both["score_x"].corr(both["score_y"]) > 0.8
-    assert name in pt.get_findings(cohort, "archetypes_mixture")
+    pt.widgets.report(cohort, path.with_name("report.html"), strict=True)
 
 
 def test_findings_on_mapped_cells_go_out_of_date_with_them(path, cohort):

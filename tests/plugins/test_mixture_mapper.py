@@ -158,6 +158,14 @@ def test_traits_are_placed_in_their_own_units(data):
     np.testing.assert_allclose(usage, own, atol=0.01)
 
 
+def test_a_state_that_only_the_target_has_does_not_take_over_an_archetype(data):
+    reference = fit_of(pt.read(data / "counts/pbmc3k.h5ad"), 9)
+    memory = pt.get_fit(reference).usage[reference.obs["cell_type"] == "Memory CD4 T"].mean(axis=0)
+    target = pt.read(data / "conditions/pbmc_interferon.h5ad")
+    usage = pt.project(reference, target).iloc[:, memory.argmax()]
+    assert usage[target.obs["condition"] == "ctrl"].mean() > 0.05
+
+
 def test_blood_of_another_study_is_unmixed_and_its_brain_is_foreign(data):
     reference = fit_of(pt.read(data / "counts/pbmc.h5ad")[::3].copy(), 4)
     other, rng = pt.read(data / "counts/pbmc3k.h5ad"), np.random.default_rng(0)

@@ -47,6 +47,11 @@ class Placement:
         """The number of archetypes."""
         return len(self.names)
 
+    @property
+    def unit(self) -> str:
+        """What was placed, in the plural."""
+        return "cells"
+
     @cached_property
     def values(self) -> Array:
         """Cells × K, read-only. A cell that was not placed has NaN."""

@@ -13,7 +13,7 @@ from paretope.errors import InputError
 from paretope.plugins import Page, Plot, Result, View
 from paretope_widgets.plots.colouring import Colouring, category_colors
 from paretope_widgets.plots.dots import draw_cells
-from paretope_widgets.plots.layouts import lay_out
+from paretope_widgets.plots.layouts import lay_out, views_of
 from paretope_widgets.plots.polytope import draw_polytope
 from paretope_widgets.plots.style import INK, axes, literal, side_legend, slanted
 from paretope_widgets.results import of_findings
@@ -57,16 +57,16 @@ def samples(
     findings: pt.Findings | None = None,
     *,
     dims: tuple[int, int] = (0, 1),
-    key: str = "archetypes",
+    key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each sample's mean cell in the polytope. Lines join the samples of one donor.
 
     Args:
-        adata: An AnnData with a fit.
+        adata: An AnnData with a fit or a mapper's usages, which are drawn in the simplex.
         findings: The findings of `conditions`. By default the latest that are stored are drawn.
         dims: The fitted dimensions to draw, counted from 0.
-        key: The key that the fit is stored under.
+        key: The key of a fit or of a mapper's result. By default the first is taken.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -79,11 +79,14 @@ def samples(
         >>> findings = pt.characterize(adata, "conditions", **columns)
         >>> ax = pt.pl.samples(adata)
     """
-    fit = pt.get_fit(adata, key)
+    fit = pt.get_placement(adata, key)
     if findings is None and (stored := of_findings(adata, fit, "paretope:conditions")):
         findings = stored[-1].findings
-    table, layout = _detail(findings, "sample_means"), lay_out(fit, "polytope", dims[:2])
-    points = table.reindex(columns=[f"dim_{dim}" for dim in dims[:2]], fill_value=0).to_numpy()
+    table, view = _detail(findings, "sample_means"), views_of(fit)[0]
+    layout, columns = lay_out(fit, view, dims[:2]), [f"dim_{dim}" for dim in dims[:2]]
+    points = table.reindex(columns=columns, fill_value=0).to_numpy()
+    if view == "simplex":  # the coordinates of mapped cells are their usages
+        points = table.filter(regex=r"^dim_\d+$").to_numpy() @ layout.corners
     ax = axes(ax)
     faint = Colouring.of(adata, fit, None).lighting(np.zeros(adata.n_obs, bool))
     draw_cells(ax, layout.points, layout.rows, faint)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from paretope.plugins import Context
 from paretope.toolkit import Array
@@ -15,6 +16,7 @@ _N_TELLING = 1500
 _PRIOR = 0.03  # of a count at the median depth, which each cell lends to each archetype
 _FACTOR_ROUNDS, _PROGRAM_ROUNDS = 8, 18
 _RICH = 0.5  # the usage from which a cell shows that its archetype is there
+_LEASH = 0.35  # of the Hellinger distance to the nearest other archetype
 _OTHER_STUDY = 0.3  # a usual variance of genes' log factors between two studies
 _HOLD = 0.05  # there, a program's start weighs as much as this share of an archetype's counts
 
@@ -70,6 +72,7 @@ def adapted(
         else:
             hold = _HOLD / apart * held.mean()
             programs = (seen + hold * anchors * factors) / (held + hold)
+            programs = _recognisable(programs, anchors * factors, telling)
             say = held / (held + hold)
             factors = (programs @ say / (anchors @ say))[:, None]
         costs = model.costs * (shares_of(held) / allowed).clip(0.3, 2)
@@ -86,6 +89,17 @@ def _anchors(typical: Array, corners: Array, seen: Array, weights: Array) -> Arr
     scaled = way * weights[:, None] / (typical + corners)
     reach = np.sum(scaled * (seen - typical), axis=0) / (np.sum(scaled * way, axis=0) + 1e-300)
     return typical + way * reach.clip(0, 1)
+
+
+def _recognisable(programs: Array, anchors: Array, weights: Array) -> Array:
+    """Pull each program back until it is much nearer to its anchor than any other anchor is.
+
+    Otherwise one of two similar archetypes would turn into a state that only the target has.
+    """
+    moved, start = (np.sqrt(shares_of(each * weights[:, None], 0)) for each in (programs, anchors))
+    nearest = np.min(cdist(start.T, start.T) + np.diag(np.full(start.shape[1], np.inf)), axis=0)
+    kept = _LEASH * nearest / (np.linalg.norm(moved - start, axis=0) + 1e-12)
+    return anchors + (programs - anchors) * kept.clip(max=1)
 
 
 def _allowance(bulk: Bulk, amounts: Array) -> tuple[Array, Array]:
