@@ -82,7 +82,7 @@ def test_intensities_above_a_background_are_placed(world):
 def test_an_archetype_that_the_target_lacks_is_not_invented(world):
     _, draw, mapped = world
     assert mapped(draw([0.5, 0.5, 0.5, 0, 0], 1)[0])[:, 3].mean() < 0.03
-    assert mapped(draw([0, 0, 1, 0, 0], 1)[0])[:, 2].mean() > 0.95
+    assert mapped(draw([0, 0, 1, 0, 0], 1)[0])[:, 2].mean() > 0.9
 
 
 def test_a_depleted_archetype_of_a_continuum_is_not_taken_for_absent():

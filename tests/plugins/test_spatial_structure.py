@@ -76,5 +76,5 @@ def test_a_mappers_result_is_described_stored_and_renamed(tissue, tmp_path):
     pt.write(target, tmp_path / "t.zarr")
     found = pt.get_findings(pt.read(tmp_path / "t.zarr"), "archetypes_ulm")["spatial_structure"]
     assert "first" in set(found.details["neighbours"]["receiver"])
-    with pytest.raises(InputError, match="needs a fit"):
+    with pytest.raises(InputError, match="needs usages"):
         pt.characterize(target, "profiles")
