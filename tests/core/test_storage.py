@@ -40,7 +40,7 @@ def test_plain_anndata_files_hold_everything(counts, suffix, tmp_path):
     assert (again.names, again.r2, again.record) == (fit.names, fit.r2, fit.record)
     pd.testing.assert_frame_equal(pt.get_selection(adata).table, choice.table)
     pd.testing.assert_frame_equal(pt.get_findings(adata)["profiles"].table, found.table)
-    np.testing.assert_array_equal(adata.obsm["archetypes_ulm"], mapped)
+    np.testing.assert_array_equal(adata.obsm["archetypes_mixture"], mapped)
 
 
 def test_the_first_format_still_opens():
@@ -93,7 +93,7 @@ def test_awkward_names_survive(fitted, suffix, tmp_path):
         name: table.iloc[0].to_dict() for name, table in before.details.items()
     }
     assert list(adata.obs["archetypes_dominant"].cat.categories) == AWKWARD[:3]
-    assert list(adata.uns["archetypes_ulm"]["names"]) == AWKWARD[:3]
+    assert list(adata.uns["archetypes_mixture"]["names"]) == AWKWARD[:3]
 
 
 @pytest.mark.filterwarnings("ignore:Observation names")
@@ -123,7 +123,7 @@ def test_a_new_fit_drops_what_described_the_old_one(fitted):
     assert list(pt.get_findings(fitted)) == ["profiles"]
     pt.fit(fitted, 4)
     assert not pt.get_findings(fitted)
-    assert "archetypes_ulm" not in {*fitted.obsm, *fitted.uns}
+    assert "archetypes_mixture" not in {*fitted.obsm, *fitted.uns}
 
 
 VERBS = {

@@ -68,14 +68,14 @@ def test_the_ulm_mapper_equals_decoupler(fitted):
         columns={"archetype": "source", "feature": "target", "score": "weight"}
     )
     expected = dc.mt.ulm(log_values(target), net.astype({"source": str}))[0]
-    np.testing.assert_allclose(pt.project(fitted, target), expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(pt.project(fitted, target, "ulm"), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_a_target_cell_with_few_counts_gets_nan(fitted):
     target = fitted[:4].copy()
     target.X = target.X.toarray() * np.array([[0], [1], [1], [1]])
     target.X[1] = np.arange(300) < 2
-    assert list(pt.project(fitted, target).isna().all(axis=1)) == [True, True, False, False]
+    assert list(pt.project(fitted, target, "ulm").isna().all(axis=1)) == [True, True, False, False]
 
 
 def test_genes_match_across_case_and_through_symbols(fitted, capsys):
