@@ -36,10 +36,14 @@ def laboratory(name):
     return unlabelled(adata), np.asarray(adata.obsm["true_usage"])
 
 
-def pooled(name, column, k, n_pools=1000, size=6):
+def pooled(name, column, k):
     """Return pools of real cells of the K commonest types, and each type's share of the counts."""
-    rng, cells = np.random.default_rng(2026), read_h5ad(data(f"{name}.h5ad"))
-    types = cells.obs[column].value_counts().index[:k]
+    cells = read_h5ad(data(f"{name}.h5ad"))
+    return pools_of(cells, column, cells.obs[column].value_counts().index[:k])
+
+
+def pools_of(cells, column, types, n_pools=1000, size=6):
+    rng, k = np.random.default_rng(2026), len(types)
     pools = np.repeat(np.arange(n_pools), size)
     sizes = rng.multinomial(size, rng.dirichlet(np.full(k, 0.4), n_pools))
     kinds = np.repeat(np.tile(np.arange(k), n_pools), sizes.ravel())

@@ -184,7 +184,7 @@ def test_two_analyses_joined_are_not_one(uns_merge):
         with pytest.raises(InputError, match="Call paretope"):
             get(both)
     with pytest.raises(InputError, match="Call paretope"):
-        pt.get_placement(both, "archetypes_mixture")
+        pt.get_placement(both, "archetypes_ulm")
     pt.preprocess(both, n_dims=3)
     pt.fit(both, 3)
     pt.project(both, both, "ulm")
@@ -246,7 +246,7 @@ def test_an_identical_refit_keeps_names_findings_and_maps(fitted):
     pt.preprocess(fitted, n_dims=5)
     assert pt.fit(fitted, 3).names == ("x", "y", "z")
     assert list(pt.get_findings(fitted)) == ["profiles"]
-    assert pt.get_placement(fitted, "archetypes_mixture").names == ("x", "y", "z")
+    assert pt.get_placement(fitted, "archetypes_ulm").names == ("x", "y", "z")
 
 
 def test_a_map_rests_on_its_tissue_and_on_its_reference(fitted):
@@ -255,7 +255,7 @@ def test_a_map_rests_on_its_tissue_and_on_its_reference(fitted):
     assert not pt.outdated(tissue[::2], fitted)
     pt.fit(fitted, 2)
     assert not pt.outdated(tissue)
-    assert "paretope.project" in pt.outdated(tissue, fitted)["archetypes_mixture"]
+    assert "paretope.project" in pt.outdated(tissue, fitted)["archetypes_ulm"]
     tissue.X = tissue.X[::-1]
     with pytest.raises(OutOfDateError, match="paretope.project"):
         pt.get_placement(tissue)

@@ -119,7 +119,7 @@ class Study:
             for get in (pt.get_fit, pt.get_findings, pt.characterize, pt.reconstruct):
                 with pytest.raises(OutOfDateError, match="paretope.fit"):
                     get(adata)
-            assert self.mapped is None or "archetypes_mixture" in problems
+            assert self.mapped is None or "archetypes_ulm" in problems
             return
         fit, found = pt.get_fit(adata), pt.get_findings(adata)
         assert fit.names == self.names
@@ -129,7 +129,7 @@ class Study:
             fresh = pt.characterize(adata.copy(), name)
             pd.testing.assert_frame_equal(findings.table, fresh.table, atol=1e-6)
         if self.mapped is not None:
-            placed = pt.get_placement(adata, "archetypes_mixture")
+            placed = pt.get_placement(adata, "archetypes_ulm")
             assert placed.names == self.names
             np.testing.assert_array_equal(placed.values, self.mapped.loc[adata.obs_names])
 

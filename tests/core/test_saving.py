@@ -72,7 +72,7 @@ def test_a_new_fit_drops_what_it_outdates_and_keeps_other_writers_results(store)
     pt.save(second, store)
     back = ad.read_zarr(store)
     assert pt.get_keys(back) == {"archetypes": "fit", "other": "fit"}
-    assert pt.get_fit(back).support is None and "archetypes_mixture" not in back.obsm
+    assert pt.get_fit(back).support is None and "archetypes_ulm" not in back.obsm
     assert back.uns["mine"] == "text" and "kept" in back.obs
 
 

@@ -205,7 +205,7 @@ def test_an_identical_refit_keeps_all_and_another_is_announced_and_can_be_undone
         assert "Dropped" not in panels.said and "Replaced" not in panels.said
     before = state(panels.analysis)
     assert panels.fit(k="", optimizer="pcha").names[0] == "A1"
-    for lost in ("the fit", "the comparison", "names", "'quantile'", "the map 'archetypes_mixture'"):
+    for lost in ("the fit", "the comparison", "names", "'quantile'", "the map 'archetypes_ulm'"):
         assert lost in panels.said
     panels.press(panels.undo)
     assert state(panels.analysis) == before
@@ -340,8 +340,8 @@ def test_a_map_is_shown_only_with_its_own_fit_and_under_that_fits_names(folder):
     assert pt.get_placement(tissue).names[0] == "A1"
     pt.fit(adata, 3, delta=0.2)
     page = report(folder, adata, tissue=tissue)
-    assert "mapped by mixture" not in page and "Tissue: archetypes_mixture" in page
-    assert "archetypes_mixture is not shown" in panels["Tissue"]._left_out.children[0].value
+    assert "mapped by ulm" not in page and "Tissue: archetypes_ulm" in page
+    assert "archetypes_ulm is not shown" in panels["Tissue"]._left_out.children[0].value
     assert panels["Tissue"]._controls.layout.display == "none"
 
 
