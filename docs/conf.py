@@ -24,6 +24,7 @@ os.environ.pop("MPLBACKEND", None)  # the tutorials' figures go into their pages
 # Tutorials read public data from the folder that this names. Without it they are shown, not run.
 DATA = "PARETOPE_TEST_DATA"
 if not os.environ.get(DATA):
+    suppress_warnings = ["myst-nb.lexer"]  # only a kernel that has run tells its language
     tutorials = Path(__file__).with_name("tutorials").glob("*.md")
     nb_execution_excludepatterns = [
         f"tutorials/{page.name}" for page in tutorials if DATA in page.read_text(encoding="utf-8")

@@ -41,7 +41,7 @@ def layers():
     rng = np.random.default_rng(0)
     points = rng.random((2000, 2))
     layer = (3 * points[:, 1]).astype(int)
-    adata = of_types(np.where(rng.random(2000) < 0.5, layer, rng.integers(3, 5, 2000)), points, 400)
+    adata = of_types(np.where(rng.random(2000) < 0.5, layer, rng.integers(3, 5, 2000)), points)
     adata.obs["layer"] = layer
     return adata
 
@@ -76,7 +76,7 @@ def test_compartments_are_mixtures_of_types_and_their_number_is_found(layers):
     assert adjusted_rand_score(adata.obs["layer"], fit.dominant) > 0.85
     top = pt.characterize(adata, "markers").top(100)
     strong = adata.var.loc[top["feature"][top["score"] > 1], "marker_of"]
-    assert sorted(strong) == [0] * 20 + [1] * 20 + [2] * 20  # none of the common types
+    assert sorted(strong) == [0] * 6 + [1] * 6 + [2] * 6  # none of the common types
     adata.obsm["spatial"] = adata.obsm["spatial"][::-1].copy()
     with pytest.raises(OutOfDateError):
         pt.get_fit(adata)
@@ -243,6 +243,13 @@ def test_only_a_receptor_on_the_neighbours_is_found(contacts, mapped):
     (best,) = found.top().itertuples()
     assert (best.archetype, best.receiver, best.p_value < 1e-4) == ("type 0", "type 1", True)
     assert best.enrichment > 1.1
+
+
+def test_no_candidates_give_an_empty_table_and_a_note(contacts):
+    adata = contacts.copy()
+    pairs = pd.DataFrame({"ligand": ["L0"], "receptor": ["R0"]})
+    found = pt.characterize(adata, "spatial_crosstalk", resource=pairs, min_fraction=1)
+    assert found.table.empty and "Lower min_fold" in found.notes[-1]
 
 
 def test_neighbours_in_other_sections_are_none(contacts):

@@ -115,7 +115,9 @@ def read_expression(
         sizes = np.where(cells, factors.to_numpy(np.float64), sizes)
     expression = replace(expression, size_factors=sizes if all_rows else sizes * cells)
     if made and located and (variable := made.part("var", VARIABLE)) is not None:
-        n_signal = len(made.record["dims"]) if made.record.get("tested", True) else None
+        # Only the dimensions of a linear map count the components of each cell's own genes.
+        counted = made.record.get("tested", True) and made.part("varm", LOADINGS) is not None
+        n_signal = len(made.record["dims"]) if counted else None
         variable = variable.to_numpy(bool)[decided.gene_rows]
         expression = replace(expression, variable=variable, n_signal=n_signal)
         if (eligible := made.part("var", ELIGIBLE)) is not None:

@@ -84,6 +84,11 @@ class SpatialCrosstalk(Characterizer):
         tests = pairs.merge(roles.set_axis(["sent", "ligand", "archetype"], axis=1)).merge(
             roles.set_axis(["received", "receptor", "receiver"], axis=1)
         )
+        if tests.empty:
+            context.note(
+                "No pair has a ligand and a receptor that are each high in an archetype. Lower "
+                "min_fold or min_fraction to test more."
+            )
         sent, received = tests["sent"].to_numpy(), tests["received"].to_numpy()
         signal, sums = np.zeros(len(tests)), []
         with context.progress("Sections", len(sections)) as advance:
