@@ -90,6 +90,15 @@ def test_shuffled_cells_have_no_compartments_even_if_their_sections_differ(layer
     assert pt.fit(adata).n_archetypes == 1
 
 
+@pytest.mark.parametrize("by", [None, "type"])
+def test_shuffled_cells_have_no_niches(layers, by):
+    adata = shuffled(layers)
+    pt.preprocess(adata)
+    assert pt.niches(adata, by=by).n_archetypes == 1
+    adata.obsm["spatial"] = layers.obsm["spatial"]
+    assert pt.niches(adata, by=by).n_archetypes >= 3
+
+
 def test_smoothed_noise_has_no_markers_and_no_reliable_compartment(layers):
     rng = np.random.default_rng(0)
     noise = rng.poisson(rng.lognormal(0, 0.3, (layers.n_obs, 1)) * rng.lognormal(0, 1, 200))

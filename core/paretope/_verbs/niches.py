@@ -22,11 +22,12 @@ from paretope._store.tissue import get_sections, section_inputs
 from paretope._types import Array
 from paretope._verbs.fit import fit
 from paretope.errors import InputError, unknown, whole_number
-from paretope.plugins import Context
+from paretope.plugins import Context, hooks
 from paretope.toolkit.counts import eligible_genes
 from paretope.toolkit.matching import archetype_names
 from paretope.toolkit.neighbours import means_within, neighbourhood_means, require_radius
 from paretope.toolkit.sampling import bounded_rows
+from paretope.toolkit.tissue import has_patches
 
 _N_NEIGHBORS, _MAX_CATEGORIES = 15, 500
 
@@ -46,7 +47,8 @@ def niches(
 
     Args:
         adata: Cells with positions in `obsm["spatial"]`.
-        n_archetypes: The number of niches. By default `select` chooses it.
+        n_archetypes: The number of niches. By default `select` chooses it, or it is 1 if neighbours
+            are no more alike than by chance.
         by: An `obs` column of cell types, or the key of a fit or a mapper's result. The fit's
             `traits` then give each niche's composition. By default, expression is averaged in the
             dimensions that `preprocess` kept.
@@ -85,9 +87,11 @@ def niches(
             max((each.coordinates for each in sections), key=len), radius := float(radius)
         )
     means = np.full((adata.n_obs, values.shape[1]), np.nan, np.float32)
+    labelled = []
     for section in sections:
         if (among := known[section.rows]).any():
             given = section.coordinates, section.coordinates[among], values[section.rows[among]]
+            labelled.append(given[1:])
             if n_neighbors is not None:
                 means[section.rows] = neighbourhood_means(*given, n_neighbors)
             elif radius is not None:
@@ -97,6 +101,12 @@ def niches(
             f"{np.count_nonzero(lost):,} cells have no position, section or labelled neighbour; "
             f"the first is {adata.obs_names[lost.argmax()]}. Remove those cells"
             f"{', or widen the radius' * (radius is not None)}."
+        )
+    # Cells of a kind also gather by chance, and any half of the cells would show the same.
+    if n_archetypes is None and not has_patches(labelled):
+        n_archetypes = 1
+        hooks.hook.paretope_note(
+            text="Neighbours are no more alike than by chance, so the sections have no niches."
         )
     before = adata.obsm.get(rep)
     adata.obsm[rep] = np.nan_to_num(means)

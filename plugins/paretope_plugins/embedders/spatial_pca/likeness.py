@@ -14,6 +14,7 @@ from paretope.toolkit import Array
 from paretope.toolkit.neighbours import nearest_others
 from paretope.toolkit.sampling import bounded_rows
 from paretope.toolkit.stats import adjust, skewed_p_value
+from paretope.toolkit.tissue import chance_likeness
 
 Sections = Sequence[tuple[Array, Array]]
 
@@ -21,7 +22,6 @@ _N_NEAREST = 4  # on a square grid of spots, the next lie further away
 _RINGS = np.array([0, 4, 8, 12, 20, 36, 68, 132, 260, 516])  # neighbours, by their rank
 _MAX_CENTRES, _MAX_PAIRED = 8000, 32
 _NOISE = 0.005  # of the shared variance; archetypes are extremes, so little noise moves them
-_MARGIN = 2  # standard errors beyond the edge, which chance itself may pass
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def spatial_axes(centred: Array, smooth: Array, pairs: Array) -> tuple[Array, pd
     """Return the principal axes of the smoothed cells, and how alike neighbours are on each.
 
     Likeness is measured before smoothing, and is held against the most that the axis could reach
-    among shuffled cells. That is the edge of a random symmetric matrix's spectrum.
+    among shuffled cells.
     """
     variances, axes = np.linalg.eigh(Cells(smooth).covariance)
     first, second = centred[pairs] @ axes.astype(centred.dtype)
@@ -131,7 +131,7 @@ def spatial_axes(centred: Array, smooth: Array, pairs: Array) -> tuple[Array, pd
     likeness = products / np.maximum(spread, 1e-6 * spread.max() or 1)
     # An axis can only have been picked from the directions that vary about as much, or more.
     rivals = np.count_nonzero(spread > spread[:, None] / 2, axis=1)
-    chance = (np.sqrt(2 * rivals) + _MARGIN) / np.sqrt(len(first))
+    chance = chance_likeness(rivals, len(first))
     order = np.lexsort((-variances * likeness, likeness <= chance))
     table = {
         "component": np.arange(1, len(order) + 1),
