@@ -183,6 +183,7 @@ def steps(adata, given, net, pairs):
     ):
         yield f"{name} of profiles", partial(pt.characterize, profiles, name, **resource)
     yield "mapper ulm", partial(pt.project, profiles, tissue, "ulm")
+    yield "mapper mixture", partial(pt.project, adata, tissue)
     yield "mapper simplex", partial(pt.project, adata, tissue, "simplex")
     yield "niches", partial(pt.niches, adata, K, section_key=None)
     yield "match", lambda: pt.match(pt.get_fit(adata), pt.get_fit(adata, "niches"))

@@ -80,7 +80,7 @@ def pairs():
     yield "Islet, other cells", first, spots, truth
     yield "The same on another platform", first, on_platform(spots.copy(), 1.0), truth
     panel = np.argsort(-np.ravel(spots.X.sum(axis=0)))[20:300:3]
-    yield "The same on 94 genes", first, spots[:, np.sort(panel)].copy(), truth
+    yield "The islet pools on 94 abundant genes", first, spots[:, np.sort(panel)].copy(), truth
     spots, truth = pools_of(second, "assigned_cluster", ISLET[:-1])
     yield "Islet without ductal cells", first, spots, np.pad(truth, [(0, 0), (0, 1)])
     pools = pools_of(fresh, "cell_type", FRESH)
