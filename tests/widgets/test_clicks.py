@@ -373,6 +373,19 @@ def test_maps_are_kept_and_only_the_files_that_a_button_names_change(folder):
     assert "(a.zarr), mapped by mixture" in page and "(b.zarr), mapped by mixture" in page
 
 
+def test_a_reference_saved_in_one_explorer_is_mapped_in_another(folder):
+    first = Jupyter(cells(fitted=True))
+    first.press(first["Export"].reference)
+    for target in (cells(150), pt.simulate.counts(100, 200, 3)):  # with and without positions
+        second = Jupyter(target)
+        second["Tissue"].reference.value = "reference.h5ad"
+        second.map("")
+        assert second["Tissue"].key.value == "archetypes_mixture"
+        expected = pt.project(first.analysis.adata, target.copy())
+        np.testing.assert_array_equal(second.analysis.adata.obsm["archetypes_mixture"], expected)
+        assert len(second["Tissue"].result.children) == 2  # the map, and how well it fits
+
+
 def repeated(panels, folder, *arguments):
     """Write a store and the script, run that, and return the store that it wrote."""
     for button in (panels["Export"].store, panels["Export"].script):

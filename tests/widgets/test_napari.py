@@ -155,6 +155,7 @@ def test_selections_link_both_ways_and_are_saved(viewer, section, tmp_path):
 
 def test_plugins_run_from_their_forms_and_results_are_saved(viewer, section, tmp_path):
     pt.write(section, tmp_path / "reference.h5ad")
+    pt.save_reference(section, tmp_path / "saved.h5ad")
     pt.characterize(section.copy()).wide().to_csv(tmp_path / "profiles.csv")
     pt.write(pt.simulate.tissue(300, 200, 3), path := tmp_path / "a.zarr")
     dock = viewer.open(path)
@@ -169,11 +170,12 @@ def test_plugins_run_from_their_forms_and_results_are_saved(viewer, section, tmp
     for reference, mapper, space in (
         ("profiles.csv", "ulm", "scores"),
         ("reference.h5ad", "simplex", "simplex"),
+        ("saved.h5ad", "mixture", "simplex"),
     ):
         runner.reference.setText(str(tmp_path / reference))
         run(1, "mapper", mapper)
         assert dock.scene.placed.key == f"archetypes_{mapper}" and dock.view.view.value[0] == space
-        assert (dock.view.colour.findText("blend of archetypes") >= 0) == (mapper == "simplex")
+        assert (dock.view.colour.findText("blend of archetypes") >= 0) == (space == "simplex")
     run(2, "characterizer", "spatial_structure")
     assert dock.findings.isVisible() and dock.findings.table.rowCount() == 3
     runner.fit.k.controls["n_archetypes"].setText("2")
@@ -181,7 +183,7 @@ def test_plugins_run_from_their_forms_and_results_are_saved(viewer, section, tmp
     dock.save.click()
     viewer.finish()
     back = ad.read_zarr(path)
-    assert len(pt.get_keys(back)) == 3 and pt.get_fit(back).record["optimizer"]["name"] == "pcha"
+    assert len(pt.get_keys(back)) == 4 and pt.get_fit(back).record["optimizer"]["name"] == "pcha"
 
 
 def test_a_job_shows_progress_can_be_cancelled_and_errors_are_notifications(

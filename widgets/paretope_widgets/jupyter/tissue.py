@@ -27,7 +27,9 @@ from paretope_widgets.jupyter.pages import PageBox
 from paretope_widgets.jupyter.panel import Panel
 from paretope_widgets.jupyter.parts import menu, offer, picture, row, say, text_box
 from paretope_widgets.jupyter.space import ColourChooser
+from paretope_widgets.plots.cells import draw
 from paretope_widgets.plots.colouring import Colouring
+from paretope_widgets.plots.layouts import lay_out, views_of
 from paretope_widgets.plots.tissue import draw_sections
 
 
@@ -109,13 +111,15 @@ class TissuePanel(Panel):
             if key in outdated
         ]
         before = list(self.key.options)
-        keys = [each.key for each in placements(self._named) if each.key not in outdated]
-        ready = pt.has_tissue(self._tissue) and bool(keys)
+        spatial = pt.has_tissue(self._tissue)
+        shown = [each for each in placements(self._named) if spatial or "saved" in each.record]
+        ready = bool(keys := [each.key for each in shown if each.key not in outdated])
+        self.section.layout.display = self.structure.layout.display = None if spatial else "none"
         self._controls.layout.display = None if ready else "none"
         if not ready:
             self.result.children = [say("Fit archetypes, and map them onto a tissue.", "quiet")]
             return
-        self._sections = pt.get_sections(self._tissue)
+        self._sections = pt.get_sections(self._tissue) if spatial else []
         offer(self.section, [(each.name, place) for place, each in enumerate(self._sections)])
         offer(self.key, keys)
         if before and (added := [key for key in keys if key not in before]):
@@ -137,6 +141,11 @@ class TissuePanel(Panel):
 
     def _draw(self) -> None:
         colouring = Colouring.of(self._named, self._placed, *self.colour.choice)
+        if not self._sections:  # a cohort of single cells, which a saved reference was mapped onto
+            placed, layout = self._placed, lay_out(self._placed, views_of(self._placed)[0])
+            drawn = picture(draw, None, placed, layout, colouring.marking(placed))
+            self.result.children = [row(drawn), *self._pages]
+            return
         section = self._sections[self.section.value]
         self.result.children = [
             row(picture(draw_sections, None, [section], colouring)),
@@ -165,7 +174,7 @@ class TissuePanel(Panel):
 
         if name in dict(self.tissue.options).values():
             self.tissue.value = name
-        return [*steps, if_it_has_positions]
+        return [*steps, mapping if saved else if_it_has_positions]
 
     def _structure(self) -> list[Step]:
         name = pt.plugins.shortest("characterizer", defaults.STRUCTURE)
