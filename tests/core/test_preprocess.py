@@ -119,7 +119,7 @@ def test_counts_of_one_gene_name_are_summed(counts):
     split = ad.AnnData(values, var={"var_names": [*counts.var_names, "gene0"]})
     np.testing.assert_array_equal(scores(split), scores(counts))
     with pytest.raises(InputError, match="gene0.*var_names_make_unique"):
-        pt.preprocess(ad.AnnData(np.sqrt(values), var=split.var[[]]))
+        pt.preprocess(ad.AnnData(values - values.mean(axis=0), var=split.var[[]]))
 
 
 def test_missing_values_and_unknown_layers_are_refused(counts):

@@ -107,7 +107,7 @@ def test_users_choose_the_genes(counts):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"exclude": "CD14"}, "No gene is called 'CD14'"),
+        ({"exclude": "CD14"}, "Unknown gene in exclude 'CD14'"),
         ({"mask_var": "highly_variable"}, "highly_variable"),
         ({"mask_var": "marker_of"}, "only True and False"),
         ({"genes": ["gene1", "gene2"], "exclude": "gene*"}, "None of the genes"),
