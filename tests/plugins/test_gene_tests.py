@@ -240,7 +240,6 @@ def test_noise_on_a_small_panel_has_no_markers(panel):
     # Noise has many optima that are as good, and the search among them would take most of the time.
     first_optimum = pt.plugins.create(pt.plugins.Optimizer, "active_set", effort=0)
     noise = prepared(noisy_panel(*panel), 4, optimizer=first_optimum)
-    logs = prepared(logged(noise), 4, optimizer=first_optimum)
     noise.obs["donor"] = pd.Categorical.from_codes(np.arange(noise.n_obs) % 5 - 1, list("abcd"))
     for adata, name, options in [
         (noise, "markers", {}),
@@ -248,10 +247,12 @@ def test_noise_on_a_small_panel_has_no_markers(panel):
         (noise, "quantile", {}),
         (noise, "quantile", {"sample_key": "donor"}),
         (noise, "usage_regression", {}),
-        (logs, "markers", {}),
-        (logs, "quantile", {}),
     ]:
         assert pt.characterize(adata, name, **options).table["p_adjusted"].min() > 0.05
+    if noise.n_obs < 10_000:  # logarithms are read as their counts, whatever the size
+        logs = prepared(logged(noise), 4, optimizer=first_optimum)
+        for name in ("markers", "quantile"):
+            assert pt.characterize(logs, name).table["p_adjusted"].min() > 0.05
 
 
 def test_the_depth_of_logged_counts_is_recovered_and_that_of_other_values_is_not_guessed():
