@@ -39,6 +39,8 @@ from ._verbs.benchmark import Benchmark as Benchmark
 from ._verbs.benchmark import benchmark as benchmark
 from ._verbs.characterize import characterize as characterize
 from ._verbs.fit import fit as fit
+from ._verbs.groups import Groups as Groups
+from ._verbs.groups import get_groups as get_groups
 from ._verbs.match import match as match
 from ._verbs.niches import niches as niches
 from ._verbs.preprocess import preprocess as preprocess

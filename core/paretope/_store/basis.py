@@ -53,7 +53,7 @@ def basis_of(
     )
     if own is None or not own.record.get("relearns") or space.rep != own.reps[0]:
         return basis
-    if not own.has_same_cells():
+    if not own.has_same_cells() or space.chosen is not None:
         return basis
     try:
         return replace(

@@ -22,6 +22,7 @@ USUAL_REPS = ("X_pca", "X_pca_harmony")
 SIZE_FACTOR, DEPTH, WEIGHT, UNIT = "_size_factor", "_depth", "_weight", "_unit"  # obs
 MEAN, STD, VARIABLE, ELIGIBLE = "_mean", "_std", "_variable", "_eligible"  # var
 SET_ASIDE = "_set_aside"  # var
+PASSED_OVER = "_passed_over"  # obs
 LOADINGS = "_loadings"  # varm
 FINGERPRINTS = "_fingerprints"  # obsm: a column for each of the entry's embeddings
 
@@ -68,7 +69,7 @@ class Embedded:
     def places(self) -> list[tuple[str, str]]:
         """Where its parts lie, such as `("obsm", "X_pca")`."""
         parts = {
-            "obs": (SIZE_FACTOR, DEPTH, WEIGHT, UNIT),
+            "obs": (SIZE_FACTOR, DEPTH, WEIGHT, UNIT, PASSED_OVER),
             "var": (MEAN, STD, VARIABLE, ELIGIBLE, SET_ASIDE),
             "obsm": (FINGERPRINTS, MATRIX),
             "varm": (LOADINGS,),
@@ -149,6 +150,11 @@ class Embedded:
             return is_centred(Cells(numeric_matrix(self.adata.obsm, self.reps[0])))
         stored = self.part("obsm", FINGERPRINTS)
         return stored is not None and identity(stored) == self.record["id"]
+
+    def passed_over(self) -> Array:
+        """Return a mask of the cells that have counts, and were not among those chosen."""
+        mask = self.part("obs", PASSED_OVER)
+        return np.zeros(self.adata.n_obs, bool) if mask is None else mask.to_numpy() == 1
 
     def kept_cells(self) -> Array:
         """Return a mask of the rows that are cells with counts."""

@@ -113,6 +113,7 @@ def read_expression(
     if own and expression.whole and expression.values == "counts" and factors is not None:
         # The recorded factors still hold after genes are dropped.
         sizes = np.where(cells, factors.to_numpy(np.float64), sizes)
+    cells = cells | made.passed_over() if made and located else cells  # these can be mapped
     expression = replace(expression, size_factors=sizes if all_rows else sizes * cells)
     if made and located and (variable := made.part("var", VARIABLE)) is not None:
         # Only the dimensions of a linear map count the components of each cell's own genes.

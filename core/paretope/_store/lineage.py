@@ -28,6 +28,7 @@ from paretope._store.entries import (
     salt,
 )
 from paretope._store.expression import expression_layer
+from paretope._store.groups import Grouping, stored_groupings
 from paretope._store.inputs import Inputs
 from paretope._store.matrices import has_matrix, locate, replaced, surveyed, unsalted
 from paretope._store.space import Space
@@ -48,7 +49,7 @@ def outdated(adata: AnnData, reference: AnnData | None = None) -> dict[str, str]
 
     Returns:
         A sentence for each result that is out of date. A result is named by its key, by
-        `key/selection`, or by `key/findings/name`.
+        `key/selection`, or by `key/findings/name`. Those of a group begin with `column/group`.
 
     Example:
         >>> import paretope as pt
@@ -59,7 +60,21 @@ def outdated(adata: AnnData, reference: AnnData | None = None) -> dict[str, str]
     """
     lineage = Lineage(adata, reference)
     problems = {"/".join(path): lineage.problem(*path) for path in lineage.results()}
+    for groupby in stored_groupings(adata):
+        problems |= outdated_groups(adata, groupby)
     return {name: problem for name, problem in problems.items() if problem}
+
+
+def outdated_groups(adata: AnnData, groupby: str) -> dict[str, str]:
+    """Do for the groups of one column what `outdated` does for all cells."""
+    grouping, problems = Grouping(adata, groupby), {}
+    for name in grouping.rows:
+        if problem := grouping.problem(name):
+            problems[f"{groupby}/{name}"] = problem
+        else:
+            own = outdated(grouping.subset(name))
+            problems |= {f"{groupby}/{name}/{path}": why for path, why in own.items()}
+    return problems
 
 
 def fit_id(entry: Mapping[str, Any]) -> str:

@@ -19,14 +19,15 @@ from paretope._store.entries import (
     require_free,
     write_entry,
 )
-from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, projections_of
+from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, outdated_groups, projections_of
 from paretope._store.matrices import GENE_ID
+from paretope._store.places import Place, columns_of, holds, places_of
+from paretope._store.groups import stored_groupings, take_groups
 from paretope._store.renaming import rename_results
 from paretope.errors import InputError, OutOfDateError
 from paretope.plugins import Context
 from paretope.toolkit.matching import archetype_names
 
-Place = tuple[str, str]  # such as ("obsm", "X_pca")
 
 
 def merge(
@@ -50,6 +51,13 @@ def merge(
     for key in keys:
         _keep_names(merged, stored, key)
     _require_current(merged, stored, taken)
+    for groupby in stored_groupings(adata):
+        changed += take_groups(adata, merged, groupby)
+        if (lost := outdated_groups(merged, groupby)) and lost != outdated_groups(adata, groupby):
+            raise InputError(
+                f"The store holds other counts or labels than the groups of {groupby!r} were "
+                f"analysed with. To replace its labels, pass obs={groupby!r}. Or use paretope.write."
+            )
     changed += [("uns", key) for key, each in merged.uns.items() if each is not stored.uns.get(key)]
     dropped = [
         (part, name)
@@ -67,7 +75,7 @@ def _current(lineage: Lineage) -> list[tuple[str, ...]]:
     current = [path for path, problem in problems.items() if not problem]
     context = Context.seeded()
     for problem in filter(None, problems.values()):
-        if not current:
+        if not current and not stored_groupings(lineage.adata):
             raise OutOfDateError(problem)
         context.note(f"One result is not saved. {problem}")
     roles = [ROLE, "fit", "projection"]
@@ -93,12 +101,12 @@ def _take_result(adata: AnnData, merged: AnnData, key: str) -> list[Place]:
                 "Fit under another key, read the store again, or use paretope.write."
             )
         for name in projections_of(merged, key):
-            columns = _columns(merged, read_entry(merged, name))
-            _remove(merged, [("uns", name), *columns, *_places(merged, name, "projection")])
-    _remove(merged, _places(merged, key, entry["role"]))
-    _remove(merged, _columns(merged, {n: each for n, each in theirs.items() if n not in kept}))
+            columns = columns_of(merged, read_entry(merged, name))
+            _remove(merged, [("uns", name), *columns, *places_of(merged, name, "projection")])
+    _remove(merged, places_of(merged, key, entry["role"]))
+    _remove(merged, columns_of(merged, {n: each for n, each in theirs.items() if n not in kept}))
     own = {name: value for name, value in entry.items() if name not in (SELECTION, FINDINGS)}
-    places = [*_places(adata, key, entry["role"]), *_columns(adata, own)]
+    places = [*places_of(adata, key, entry["role"]), *columns_of(adata, own)]
     if entry["role"] == "fit" and (rep := read_record(entry)["use_rep"]) not in merged.obsm:
         places += [("obsm", rep)] * (("obsm", rep) not in places)
     _add(adata, merged, places)
@@ -118,15 +126,11 @@ def _take_tables(
         entry |= {"role": "fit", SELECTION: ours[SELECTION]}
     for name, findings in ours.get(FINDINGS, {}).items():
         if (key, FINDINGS, name) in taken:
-            _remove(merged, _columns(merged, entry.get(FINDINGS, {}).get(name, {})))
-            places += _add(adata, merged, _columns(adata, findings))
+            _remove(merged, columns_of(merged, entry.get(FINDINGS, {}).get(name, {})))
+            places += _add(adata, merged, columns_of(adata, findings))
             entry[FINDINGS] = {**entry.get(FINDINGS, {}), name: findings}
     write_entry(merged, key, entry)
     return places
-
-
-def _columns(adata: AnnData, entry: dict[str, Any]) -> list[Place]:
-    return [("obs", name) for name in own_columns(entry) if name in adata.obs]
 
 
 def _add(adata: AnnData, merged: AnnData, places: list[Place]) -> list[Place]:
@@ -175,18 +179,6 @@ def _identity(entry: dict[str, Any]) -> str | None:
     return record.get("id", entry.get("record"))
 
 
-def _places(adata: AnnData, key: str, role: str) -> list[Place]:
-    """List the parts of a result that lie outside `uns`."""
-    if role == ROLE:
-        places = Embedded.under(adata, key).places
-    elif role == "fit":
-        places = [("obsm", key + end) for end in ("", SUPPORT, FINGERPRINT, MATRIX, NICHE)]
-        places += [("obs", key + DOMINANT), ("varm", key)]
-    else:
-        places = [("obsm", key), ("obsm", key + MATRIX)]
-    return [place for place in places if holds(adata, place)]
-
-
 def _copy(source: AnnData, target: AnnData, places: list[Place]) -> None:
     for part, name in places:
         value = getattr(source, part)[name]
@@ -196,11 +188,6 @@ def _copy(source: AnnData, target: AnnData, places: list[Place]) -> None:
 def _remove(adata: AnnData, places: list[Place]) -> None:
     for part, name in places:
         del getattr(adata, part)[name]
-
-
-def holds(adata: AnnData, place: Place) -> bool:
-    """Say whether `adata` has an element in this place."""
-    return place[1] in getattr(adata, place[0])
 
 
 def _is_there(merged: AnnData, stored: AnnData, place: Place) -> bool:

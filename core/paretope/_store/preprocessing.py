@@ -96,6 +96,7 @@ def write_embedding(
     everything: Expression,
     expression: Expression,
     record: dict[str, Any],
+    passed_over: Array,
 ) -> None:
     """Store the embedding of `expression`, which is the rows of `everything` that are cells."""
     adata, key, prefix, context = before.adata, before.key, before.prefix, expression.context
@@ -155,7 +156,9 @@ def write_embedding(
     adata.obs[prefix + stored.DEPTH] = everything.depth
     for name, column in {stored.MEAN: mean, stored.STD: std, stored.VARIABLE: variable}.items():
         adata.var[prefix + name] = per_gene(decided.gene_rows, column)
-    drop_columns(adata, [prefix + stored.WEIGHT, prefix + stored.UNIT])
+    drop_columns(adata, [prefix + stored.WEIGHT, prefix + stored.UNIT, prefix + stored.PASSED_OVER])
+    if passed_over.any():
+        adata.obs[prefix + stored.PASSED_OVER] = passed_over
     if decided.units is not None:
         adata.obs[prefix + stored.UNIT] = decided.units
     if embedding.weights is not None:

@@ -33,6 +33,7 @@ class Space:
     spare: Sequence[int] = ()  # the dimensions of noise, which are added where K needs them
     extra: int | None = None  # if set, K archetypes get the first K − 1 + `extra` dimensions
     _signal: Sequence[int] = ()
+    chosen: Array | None = None  # a mask, if only some of the embedded cells are fitted
 
     @classmethod
     def choose(cls, adata: AnnData, use_rep: str | None, n_dims: int | None, k: int) -> "Space":
@@ -63,6 +64,18 @@ class Space:
         spare = [dim for dim in range(width) if dim not in signal]
         extra = record.get("extra_dims") if key else None
         return replace(space, spare=spare, extra=extra, _signal=signal).for_k(k)
+
+    def of_cells(self, adata: AnnData, mask: Array | None, k: int) -> "Space":
+        """Return the space for some cells. What varies among few need not lead among all."""
+        if mask is None:
+            return self
+        kept, made = self.kept_cells(adata), self.made(adata)
+        if made and self.embedding and (mask & made.passed_over()).any():
+            raise InputError(
+                f"obsm[{self.rep!r}] was made without some of these cells. {made.renewal}, and "
+                "pass it the same cells."
+            )
+        return self if mask[kept].all() else replace(self, chosen=mask, extra=None).for_k(k)
 
     def for_k(self, k: int) -> "Space":
         """Return the space that `k` archetypes are fitted in."""
@@ -103,7 +116,7 @@ class Space:
             "dims": self.dims,
             "embedding": self.embedding,
             "axes": self.axes,
-        }
+        } | ({} if self.chosen is None else {"some_cells": True})
 
     def made(self, adata: AnnData) -> Embedded | None:
         """Return the `preprocess` to read expression by: this space's own, or else the latest."""
@@ -135,6 +148,7 @@ class Space:
     def cells_to_fit(self, adata: AnnData) -> tuple[Array, Cells]:
         """Return the rows and coordinates of the cells that have counts."""
         cells, kept = self.all_cells(adata), self.kept_cells(adata)
+        kept = kept if self.chosen is None else kept & self.chosen
         if not kept.any():
             raise InputError("The AnnData has no cells with counts.")
         rows = np.flatnonzero(kept)

@@ -12,6 +12,7 @@ from paretope._store.entries import require_plain_key, with_archetypes
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
 from paretope._verbs.choosing import CellChoice
+from paretope._verbs.groups import by_group
 from paretope._verbs.references import opened
 from paretope._verbs.subjects import subject_for
 from paretope.errors import unknown
@@ -20,11 +21,13 @@ from paretope.plugins._context import Seed, seed_record
 from paretope.plugins._registry import blame, provenance, require
 
 
+@by_group()
 def characterize(
     adata: AnnData | Reference | pd.DataFrame,
     characterizer: str | Characterizer = defaults.CHARACTERIZER,
     *,
     cells: CellChoice | None = None,
+    groupby: str | None = None,
     key: str = "archetypes",
     key_added: str | None = None,
     random_state: Seed = 0,
@@ -39,6 +42,8 @@ def characterize(
         characterizer: A plugin's name, or a configured instance.
         cells: Use only these cells: a mask, row numbers or names. A Series that is a mask is
             matched to the cells by its index.
+        groupby: Describe the fit of each group that this `obs` column names, and return a dict by
+            the groups' names.
         key: The key of the fit or the mapper's result. An only mapped result needs none.
         key_added: The name to store the findings under. By default it is the plugin's.
         random_state: This seeds every random choice.

@@ -23,6 +23,17 @@ def chosen_rows(adata: AnnData, fit: Placement, cells: CellChoice | None) -> Arr
     return fit.rows if cells is None else np.intersect1d(fit.rows, _rows(adata, cells))
 
 
+def chosen_mask(adata: AnnData, cells: CellChoice | None) -> Array | None:
+    """Return a mask of `cells`, or None if that is all of them."""
+    if cells is None:
+        return None
+    mask = np.zeros(adata.n_obs, bool)
+    mask[_rows(adata, cells) if np.size(cells) else []] = True
+    if not mask.any():
+        raise InputError("cells chooses no cell.")
+    return None if mask.all() else mask
+
+
 def _rows(adata: AnnData, cells: CellChoice) -> Array:
     if np.ndim(cells) != 1:
         raise InputError(f"{_FORMS}, in one dimension; got the shape {np.shape(cells)}.")

@@ -20,6 +20,9 @@ from paretope._store.new_fits import NewFit
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
 from paretope._verbs.select import sweep
+from paretope._verbs.choosing import CellChoice, chosen_mask
+from paretope._verbs.groups import by_group
+from paretope._verbs.preprocess import first_embedding
 from paretope._verbs.setup import Setup
 from paretope._verbs.subjects import fitted_subject
 from paretope.errors import unknown
@@ -29,10 +32,13 @@ from paretope.plugins._registry import blame, provenance
 from paretope.toolkit.pca import least_squares
 
 
+@by_group(first_embedding)
 def fit(
     adata: AnnData,
     n_archetypes: int | None = None,
     *,
+    cells: CellChoice | None = None,
+    groupby: str | None = None,
     use_rep: str | None = None,
     n_dims: int | None = None,
     initializer: str | Initializer = defaults.INITIALIZER,
@@ -53,6 +59,10 @@ def fit(
         adata: Cells with an embedding, from `preprocess` or your own.
         n_archetypes: The number of archetypes, K, up to 60. By default `select` chooses it, and
             chooses 1 if no archetypes are reliable.
+        cells: Fit only these cells: a mask, row numbers or names. The others get NaN usages. For
+            an embedding of their own, pass the same to `preprocess`.
+        groupby: Do this for each group of cells that this `obs` column names, each in its own
+            embedding, and return a dict by the groups' names. `get_groups` gives their results.
         use_rep: The embedding in `obsm`. By default it is the one that `preprocess` made last, or
             else your own `X_pca`. One that was made for other cells must be named here.
         n_dims: How many of its leading dimensions to use. By default its embedder decides.
@@ -82,14 +92,19 @@ def fit(
     if sample_key is not None and sample_key not in adata.obs:
         raise unknown("obs column", sample_key, adata.obs.columns)
     recipe = Recipe.of(initializer, optimizer, coreset, delta, n_restarts, robust)
-    selection = None
+    selection, chosen = None, chosen_mask(adata, cells)
     if n_archetypes is None:
         context = Context.seeded(random_state, cancel)
-        selection = sweep(adata, None, None, use_rep, n_dims, recipe, layer, context, sample_key)
+        selection = sweep(adata, None, None, use_rep, n_dims, recipe, layer, context, sample_key, chosen)
         context.note(selection.reason)
         n_archetypes = selection.recommended
     k, context = archetype_count(n_archetypes), Context.seeded(random_state, cancel)
-    space = Space.choose(adata, use_rep, n_dims, k)
+    space = Space.choose(adata, use_rep, n_dims, k).of_cells(adata, chosen, k)
+    if space.chosen is not None:
+        context.note(
+            f"These cells are fitted in obsm[{space.rep!r}], which other cells have shaped too. For "
+            "an embedding of their own, pass cells to paretope.preprocess."
+        )
     setup = Setup.of(adata, space, recipe, layer, context, sample_key)
     model = solve(setup.cells, k, recipe, context, setup.counts, setup.annotations)
     record = {"random_state": seed_record(random_state), "layer": layer, **recipe.provenance()}

@@ -89,7 +89,7 @@ def match(
     left, right = opened(left), opened(right)
     # Two tables have nothing but genes, whatever was asked for.
     if by == "genes" or (isinstance(left, pd.DataFrame) and isinstance(right, pd.DataFrame)):
-        return _pairs(_by_genes(_profiles(left, keys[0]), _profiles(right, keys[1])))
+        return _pairs(_by_genes(profiles_of(left, keys[0]), profiles_of(right, keys[1])))
     compare = _by_usage if by == "usage" else _by_position
     return _pairs(compare(_fit(left, keys[0]), _fit(right, keys[1])))
 
@@ -123,13 +123,16 @@ def _fit(side: Side, key: str) -> Fit:
     return side
 
 
-class _Profiles(NamedTuple):
+class Profiles(NamedTuple):
+    """Archetypes' scores, as genes × K, with each way to spell the genes."""
+
     names: tuple[str, ...]
     genes: list[pd.Index]
     scores: Array
 
 
-def _profiles(side: Side, key: str) -> _Profiles:
+def profiles_of(side: Side, key: str) -> Profiles:
+    """Return the profiles of a fit, a reference or a table."""
     context = Context.seeded()
     subject: Subject | Published
     if isinstance(side, AnnData):
@@ -147,14 +150,14 @@ def _profiles(side: Side, key: str) -> _Profiles:
         )
     names = tuple(side.index) if isinstance(side, pd.DataFrame) else subject.names
     table = profile_table(subject, context)
-    return _Profiles(names, spellings(subject, table.columns), table.to_numpy(float).T)
+    return Profiles(names, spellings(subject, table.columns), table.to_numpy(float).T)
 
 
-def _by_genes(left: _Profiles, right: _Profiles) -> _Comparison:
+def _by_genes(left: Profiles, right: Profiles) -> _Comparison:
     places = match_genes(left.genes, right.genes, "the second side", Context.seeded())
     shared = np.flatnonzero(places >= 0)
     ours, theirs = left.scores[places[shared]], right.scores[shared]
-    generic = _generic(left.genes)[places[shared]] | _generic(right.genes)[shared]
+    generic = generic_in(left.genes)[places[shared]] | generic_in(right.genes)[shared]
     similarity, p_values = compare_profiles(ours[~generic], theirs[~generic])
     adjusted = adjust(p_values)  # over all pairs, since those that are listed were chosen
     columns = {
@@ -166,7 +169,8 @@ def _by_genes(left: _Profiles, right: _Profiles) -> _Comparison:
     return _Comparison((left.names, right.names), columns, similarity, adjusted <= _LEVEL)
 
 
-def _generic(ways: list[pd.Index]) -> Array:
+def generic_in(ways: list[pd.Index]) -> Array:
+    """Return a mask of the genes that are generic by any of their spellings."""
     return np.any([generic_genes(names) for names in ways], axis=0)
 
 

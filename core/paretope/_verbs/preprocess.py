@@ -1,7 +1,8 @@
 """From a matrix to an embedding."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from dataclasses import replace
 from typing import Any
 
@@ -19,19 +20,24 @@ from paretope._store.candidates import named_layer
 from paretope._store.embeddings import KEY, ROLE, USUAL_REPS, Embedded
 from paretope._store.entries import require_free
 from paretope._store.expression import decide
-from paretope._store.matrices import has_matrix
+from paretope._store.matrices import has_expression, has_matrix
 from paretope._store.preprocessing import write_embedding
 from paretope._store.references import is_reference
+from paretope._verbs.choosing import CellChoice, chosen_mask
+from paretope._verbs.groups import by_group
 from paretope.errors import InputError
 from paretope.plugins import Context, Embedder, Embedding, create
 from paretope.plugins._context import Seed, seed_record
-from paretope.plugins._registry import blame, provenance, require
+from paretope.plugins._registry import blame, provenance, recreate, require
 
 
+@by_group()
 def preprocess(
     adata: AnnData,
     embedder: str | Embedder = defaults.EMBEDDER,
     *,
+    cells: CellChoice | None = None,
+    groupby: str | None = None,
     layer: str | None = None,
     use_raw: bool | None = None,
     values: Values | None = None,
@@ -50,6 +56,9 @@ def preprocess(
     Args:
         adata: Cells × genes, or individuals × traits.
         embedder: A plugin's name, or a configured instance.
+        cells: Embed only these cells: a mask, row numbers or names. Fits leave the others out.
+        groupby: Do this for each group of cells that this `obs` column names, as for that group
+            alone. `get_groups` then gives their results.
         layer: Read this layer, or `"X"`. By default `X` is read, unless a layer or `raw` holds
             values that are nearer to counts.
         use_raw: True reads `raw.X`, for the genes in `var`. False reads `X`, or the `layer`.
@@ -85,7 +94,7 @@ def preprocess(
     before = Embedded.under(adata, key)
     if key in adata.obsm and not before.own_reps(key):
         raise InputError(f"obsm[{key!r}] holds other data. Choose another key_added.")
-    context = Context.seeded(random_state, cancel)
+    context, chosen = Context.seeded(random_state, cancel), chosen_mask(adata, cells)
     layer = named_layer(layer, use_raw)
     decided = decide(adata, context, layer, values, feature_types)
     for sentence in decided.sentences():
@@ -94,16 +103,22 @@ def preprocess(
         context.note(
             "X is further from counts. To read it all the same, pass layer='X' (--layer X)."
         )
-    cells = np.ones(adata.n_obs, bool) if all_rows else decided.cells(context)
-    everything = decided.expression(cells)
-    everything = replace(everything, size_factors=everything.size_factors * cells)
+    real = np.ones(adata.n_obs, bool) if all_rows else decided.cells(context)
+    kept = real if chosen is None else real & chosen
+    everything = decided.expression(kept)
+    passed_over = real & ~kept & (everything.size_factors > 0)
+    everything = replace(everything, size_factors=everything.size_factors * kept)
     rows = np.flatnonzero(everything.size_factors)
-    if not cells.all():
+    if chosen is not None:
+        if not len(rows):
+            raise InputError("None of the rows that cells chooses is a cell with counts.")
+        context.note(f"Embedding the {len(rows):,} chosen cells. The others get NaN usages.")
+    if not real.all():
         context.note("Those rows get NaN usages. To fit them too, pass all_rows=True (--all-rows).")
-    if n_empty := np.count_nonzero(cells) - len(rows):
+    if n_empty := np.count_nonzero(kept) - len(rows):
         context.note(f"{n_empty:,} cells have no counts, and are left out of fits.")
     annotations = annotations_of(adata, context, source=decided.source)
-    if not cells.all() and IN_TISSUE in adata.obs:
+    if not real.all() and IN_TISSUE in adata.obs:
         annotations.read.add(f"obs/{IN_TISSUE}")
     expression = replace(everything, annotations=annotations).subset(rows)
     with blame(plugin):
@@ -123,7 +138,23 @@ def preprocess(
         "key_added": key_added,
         "random_state": seed_record(random_state),
     }
-    write_embedding(before, embedding, decided, everything, expression, record)
+    write_embedding(before, embedding, decided, everything, expression, record, passed_over)
+
+
+def first_embedding(adata: AnnData, options: Mapping[str, Any]) -> Callable[[AnnData], None] | None:
+    """Return what embeds a group that has no embedding yet, in the way that all cells were."""
+    if options.get("use_rep") is not None or not has_expression(adata):
+        return None
+    settings = {"random_state": options.get("random_state", 0)}
+    if (made := Embedded.find(adata)) and "embedder" in made.record:
+        settings |= made.record.get("asked", {})
+        settings |= {"embedder": recreate(Embedder, made.record["embedder"])}
+    return partial(_unless_embedded, settings)
+
+
+def _unless_embedded(settings: Mapping[str, Any], group: AnnData) -> None:
+    if Embedded.find(group) is None:
+        preprocess(group, **settings)
 
 
 def _check(plugin: Embedder, result: Any, expression: Expression) -> None:

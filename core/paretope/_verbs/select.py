@@ -19,6 +19,10 @@ from paretope._store.basis import basis_of
 from paretope._store.entries import require_free
 from paretope._store.space import Space
 from paretope._store.tables import Selection, write_selection
+from paretope._types import Array
+from paretope._verbs.choosing import CellChoice, chosen_mask
+from paretope._verbs.groups import by_group
+from paretope._verbs.preprocess import first_embedding
 from paretope._verbs.setup import Setup
 from paretope.errors import InputError, unknown
 from paretope.plugins import (
@@ -41,10 +45,13 @@ from paretope.toolkit.matching import splits
 _DEFAULT_HIGHEST = 8
 
 
+@by_group(first_embedding)
 def select(
     adata: AnnData,
     n_archetypes: int | Iterable[int] | None = None,
     *,
+    cells: CellChoice | None = None,
+    groupby: str | None = None,
     criteria: str | Criterion | Sequence[str | Criterion] | None = None,
     use_rep: str | None = None,
     n_dims: int | None = None,
@@ -70,6 +77,9 @@ def select(
         adata: Cells with an embedding, from `preprocess` or your own.
         n_archetypes: The numbers to compare. By default the criterion searches as far as the data
             asks, or 2 to 8 are compared if no criterion can search.
+        cells: Use only these cells, as for `fit`.
+        groupby: Do this for each group of cells that this `obs` column names, each in its own
+            embedding, and return a dict by the groups' names. `get_groups` gives their results.
         criteria: The plugins that judge, by name or as configured instances.
         use_rep: The embedding in `obsm`, as for `fit`.
         n_dims: How many of its leading dimensions to use, as for `fit`.
@@ -117,6 +127,7 @@ def select(
                 layer,
                 Context.seeded(random_state, cancel),
                 sample_key,
+                chosen_mask(adata, cells),
             )
             for recipe in recipes
         ]
@@ -135,6 +146,7 @@ def sweep(
     layer: str | None,
     context: Context,
     sample_key: str | None = None,
+    chosen: Array | None = None,
 ) -> Selection:
     """Do the work of `select` without storing it."""
     if sample_key is not None and sample_key not in adata.obs:
@@ -143,6 +155,7 @@ def sweep(
         n_archetypes = [n_archetypes]
     asked = None if n_archetypes is None else sorted(set(map(archetype_count, n_archetypes)))
     space = Space.choose(adata, use_rep, n_dims, _DEFAULT_HIGHEST)
+    space = space.of_cells(adata, chosen, _DEFAULT_HIGHEST)
     if criteria is None:
         made = space.made(adata) if space.embedding else None
         criteria = usual_criteria(recipe.optimizer, made.record.get("criteria") if made else None)

@@ -27,7 +27,7 @@ from paretope._store.preprocessing import read_encoder
 from paretope._store.space import Space
 from paretope._store.tables import reusable
 from paretope._types import Array, read_only
-from paretope._verbs.choosing import CellChoice, chosen_rows
+from paretope._verbs.choosing import CellChoice, chosen_mask, chosen_rows
 from paretope._verbs.mapped import explained_rows, mapped_subject
 from paretope.errors import InputError
 from paretope.plugins import (
@@ -154,6 +154,8 @@ class _StoredFit:
     def basis(self) -> Basis:
         adata, record = self.lineage.adata, self.fit.record
         space = self.space or Space.choose(adata, record["use_rep"], record.get("n_dims"), 2)
+        if self.space is None and record.get("some_cells"):
+            space = space.of_cells(adata, chosen_mask(adata, self.fit.rows), 2)
         return basis_of(adata, space, self.rows, self.annotations, self.context)
 
     def sample(self, subject: Subject) -> Subject:
