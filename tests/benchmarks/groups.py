@@ -12,7 +12,9 @@ from common import process, row, run, scratch, sparse_counts
 def study(n_cells, n_types):
     """Return a store of shuffled cell types, each with three archetypes of its own."""
     if not (path := scratch(f"types_{n_cells}.zarr")).exists():
-        types = {f"type {n}": sparse_counts(n_cells // n_types, k=3, seed=n) for n in range(n_types)}
+        types = {
+            f"type {n}": sparse_counts(n_cells // n_types, k=3, seed=n) for n in range(n_types)
+        }
         adata = ad.concat(types, label="cell_type", index_unique="-")
         del adata.obsm["spatial"]
         adata[np.random.default_rng(0).permutation(adata.n_obs)].copy().write_zarr(path)

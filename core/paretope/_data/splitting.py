@@ -1,5 +1,6 @@
 """Parting the rows of a matrix on disk into groups, without reading it once for each."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _sparse(blocks: Blocks, places: Array, ends: Array) -> list[Any]:
     for _ in blocks.here(place):
         release_all()
     parts = []
-    for first, stop in zip(ends[:-1], ends[1:], strict=True):
+    for first, stop in pairwise(ends):
         own, indptr = slice(starts[first], starts[stop]), starts[first : stop + 1] - starts[first]
         # scipy's constructor would copy such views into memory.
         parts.append(part := sparse.csr_matrix((stop - first, blocks.source.shape[1])))

@@ -6,28 +6,28 @@ from anndata import AnnData
 
 from paretope._data.held import stamp
 from paretope._data.names import assembled
-from paretope._store.embeddings import ROLE, Embedded
+from paretope._store.embeddings import ROLE
 from paretope._store.entries import (
-    DOMINANT,
-    FINGERPRINT,
-    MATRIX,
-    NICHE,
-    SUPPORT,
-    own_columns,
     read_entry,
     read_record,
     require_free,
     write_entry,
 )
-from paretope._store.lineage import FINDINGS, SELECTION, Lineage, fit_id, outdated_groups, projections_of
+from paretope._store.groups import stored_groupings, take_groups
+from paretope._store.lineage import (
+    FINDINGS,
+    SELECTION,
+    Lineage,
+    fit_id,
+    outdated_groups,
+    projections_of,
+)
 from paretope._store.matrices import GENE_ID
 from paretope._store.places import Place, columns_of, holds, places_of
-from paretope._store.groups import stored_groupings, take_groups
 from paretope._store.renaming import rename_results
 from paretope.errors import InputError, OutOfDateError
 from paretope.plugins import Context
 from paretope.toolkit.matching import archetype_names
-
 
 
 def merge(
@@ -56,7 +56,7 @@ def merge(
         if (lost := outdated_groups(merged, groupby)) and lost != outdated_groups(adata, groupby):
             raise InputError(
                 f"The store holds other counts or labels than the groups of {groupby!r} were "
-                f"analysed with. To replace its labels, pass obs={groupby!r}. Or use paretope.write."
+                f"made from. Pass obs={groupby!r} to replace its labels, or use paretope.write."
             )
     changed += [("uns", key) for key, each in merged.uns.items() if each is not stored.uns.get(key)]
     dropped = [

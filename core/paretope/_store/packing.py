@@ -50,7 +50,9 @@ def packed(
                 shared.setdefault((part, f"{key}_{name}"), []).append((rows, value))
             elif part == "varm":
                 elements["varm", f"{key}_{number}_{name}"] = value
-        if var := {name: each.to_numpy() for (part, name), each in results.items() if part == "var"}:
+        if var := {
+            name: each.to_numpy() for (part, name), each in results.items() if part == "var"
+        }:
             elements["varm", f"{key}_{number}"] = pd.DataFrame(var, adata.var_names)
     for place, pieces in shared.items():
         in_obs = place[0] == "obs"

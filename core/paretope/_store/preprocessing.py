@@ -30,6 +30,7 @@ from paretope._store.inputs import Inputs
 from paretope._store.lineage import Lineage
 from paretope._store.matrices import GENE_ID, describe, gene_ids
 from paretope._store.placements import drop_columns
+from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Embedder, Embedding, Encoder, hooks
 from paretope.plugins._registry import recreate

@@ -24,8 +24,8 @@ from paretope._store.files import (
 )
 from paretope._store.left_out import with_input
 from paretope._store.merging import merge
-from paretope._store.places import Place, holds
 from paretope._store.naming import require_column_name, require_name
+from paretope._store.places import Place, holds
 from paretope._store.stores import H5ad, Zarr, open_lazily
 from paretope._store.twin import Twin, require_possible
 from paretope._store.writing import put

@@ -19,10 +19,10 @@ from paretope._store.lineage import Lineage
 from paretope._store.new_fits import NewFit
 from paretope._store.space import Space
 from paretope._store.tables import write_selection
-from paretope._verbs.select import sweep
 from paretope._verbs.choosing import CellChoice, chosen_mask
 from paretope._verbs.groups import by_group
 from paretope._verbs.preprocess import first_embedding
+from paretope._verbs.select import sweep
 from paretope._verbs.setup import Setup
 from paretope._verbs.subjects import fitted_subject
 from paretope.errors import unknown
@@ -95,15 +95,17 @@ def fit(
     selection, chosen = None, chosen_mask(adata, cells)
     if n_archetypes is None:
         context = Context.seeded(random_state, cancel)
-        selection = sweep(adata, None, None, use_rep, n_dims, recipe, layer, context, sample_key, chosen)
+        selection = sweep(
+            adata, None, None, use_rep, n_dims, recipe, layer, context, sample_key, chosen
+        )
         context.note(selection.reason)
         n_archetypes = selection.recommended
     k, context = archetype_count(n_archetypes), Context.seeded(random_state, cancel)
     space = Space.choose(adata, use_rep, n_dims, k).of_cells(adata, chosen, k)
     if space.chosen is not None:
         context.note(
-            f"These cells are fitted in obsm[{space.rep!r}], which other cells have shaped too. For "
-            "an embedding of their own, pass cells to paretope.preprocess."
+            f"These cells are fitted in obsm[{space.rep!r}], which other cells have shaped too. "
+            "For an embedding of their own, pass cells to paretope.preprocess."
         )
     setup = Setup.of(adata, space, recipe, layer, context, sample_key)
     model = solve(setup.cells, k, recipe, context, setup.counts, setup.annotations)

@@ -85,13 +85,18 @@ class Groups(Mapping[str, AnnData]):
                 f"No group of obs[{self.groupby!r}] has {MIN_CELLS} cells, which an analysis "
                 "needs. Group by a column of labels, such as the cell types."
             )
-        done = {}
+        done, noted = {}, dict[str, list[str]]()
         with context.progress("Analysing each group", len(names)) as advance:
-            for outcome, name in zip(outcomes(function, grouping, names, context), names, strict=True):
+            for outcome, name in zip(
+                outcomes(function, grouping, names, context), names, strict=True
+            ):
                 done[name] = outcome
-                for text in outcome.notes:
-                    context.note(f"{name}: {text}")
+                for text in dict.fromkeys(outcome.notes):
+                    noted.setdefault(text, []).append(name)
                 advance()
+        for text, those in noted.items():
+            everywhere = len(those) == len(done) > 1
+            context.note(f"{'Each group' if everywhere else ', '.join(those)}: {text}")
         errors = {name: each.error for name, each in done.items() if each.error is not None}
         if len(errors) == len(done):
             raise errors[names[0]]
@@ -192,7 +197,7 @@ def get_groups(adata: AnnData, groupby: str | None = None) -> Groups:
 
 
 class Verb(Protocol[Arguments, Returned]):
-    """A verb that returns what it finds in each group, by the group's name, if it gets `groupby`."""
+    """A verb that returns what it finds in each group, by its name, if it gets `groupby`."""
 
     @overload
     def __call__(self, *args: Any, groupby: str, **kwargs: Any) -> Mapping[str, Returned]: ...

@@ -23,7 +23,11 @@ def recurring(profiles: Mapping[str, Profiles]) -> pd.DataFrame:
         group: pd.DataFrame(each.scores, each.genes[0])[~generic_in(each.genes)]
         for group, each in profiles.items()
     }
-    symbols = {a: b for each in profiles.values() for a, b in zip(*_named(each), strict=True)}
+    symbols = {
+        a: b
+        for each in profiles.values()
+        for a, b in zip(each.genes[0], each.genes[-1], strict=True)
+    }
     links, rows = _links(tables), []
     for number, members in enumerate(_programs(links), 1):
         scores = pd.concat([tables[group][place] for group, place in members], axis=1, join="inner")
@@ -37,11 +41,6 @@ def recurring(profiles: Mapping[str, Profiles]) -> pd.DataFrame:
             )
             rows.append((f"P{number}", group, profiles[group].names[place], *best, genes))
     return pd.DataFrame(rows, columns=_COLUMNS)
-
-
-def _named(profiles: Profiles) -> tuple[pd.Index, pd.Index]:
-    """Return the genes' names, and what a reader knows them by."""
-    return profiles.genes[0], profiles.genes[0]
 
 
 def _links(tables: Mapping[str, pd.DataFrame]) -> dict[tuple[Member, Member], tuple[float, float]]:

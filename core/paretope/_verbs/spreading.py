@@ -13,6 +13,7 @@ from paretope._store.packing import Results
 from paretope._store.places import results_in
 from paretope.errors import CancelledError, ParetopeError
 from paretope.plugins import Context, hookimpl, hooks
+from paretope.plugins._console import COMPILING
 from paretope.toolkit import workers
 
 
@@ -54,14 +55,17 @@ def outcomes(
 
 
 class _Notes:
-    """Keeps the notes of one thread, so that they can be told with their group's name."""
+    """Keeps the notes of one thread, so that they can be told with their group's name.
+
+    The notice of compiling explains a wait, so it is not kept back.
+    """
 
     def __init__(self) -> None:
         self.texts, self._thread = list[str](), threading.get_ident()
 
     @hookimpl
     def paretope_note(self, text: str) -> bool | None:
-        if threading.get_ident() != self._thread:
+        if threading.get_ident() != self._thread or text.startswith(COMPILING):
             return None
         self.texts.append(text)
         return True

@@ -10,6 +10,7 @@ from numba.core import config, event
 from paretope.plugins._hooks import Task, hookimpl, hooks
 from paretope.toolkit.jit import PASSING_CACHE
 
+COMPILING = "Compiling on first use."
 _BAR_DELAY = 1.0  # seconds; quicker tasks show nothing
 
 
@@ -62,9 +63,7 @@ class CompileNotice(event.Listener):
             then = "the result is kept"
             if PASSING_CACHE in config.CACHE_DIR:
                 then = "every time, unless NUMBA_CACHE_DIR names a folder that you can write to"
-            hooks.hook.paretope_note(
-                text=f"Compiling on first use. This takes up to 30 seconds, and {then}."
-            )
+            hooks.hook.paretope_note(text=f"{COMPILING} This takes up to 30 seconds, and {then}.")
 
     def on_end(self, compilation: Any) -> None:
         """Do nothing."""

@@ -209,6 +209,11 @@ def _add_run(run: ArgumentParser) -> None:
         help="Also fit empty droplets, spots beside the tissue and an instrument's background.",
     )
     add(
+        "--groupby",
+        metavar="COL",
+        help="Analyse each group in this obs column, such as each cell type, on its own.",
+    )
+    add(
         "--batch-key", metavar="COL", help="Have the embedder merge the batches in this obs column."
     )
     _add_space(add)

@@ -57,7 +57,7 @@ def require_writable(out: Path, sources: list[str], overwrite: bool) -> None:
 
 
 def write_results(
-    adata: AnnData,
+    analysed: AnnData | pt.Groups,
     tissue: AnnData | None,
     options: Namespace,
     title: str,
@@ -69,6 +69,7 @@ def write_results(
     The files go to scratch paths first. So a kill, or a disk too full for the new store, leaves
     earlier results whole.
     """
+    adata = analysed if isinstance(analysed, AnnData) else analysed.adata
     out, folder = options.out, options.out / _TABLES
     folder.mkdir(parents=True, exist_ok=True)
     listing = folder / _LISTING
@@ -85,11 +86,11 @@ def write_results(
         earlier = {out / _REPORT, *(path for path in folder.iterdir() if path.name in listed)}
         with ExitStack() as moves:
             with steps.attempt("the remaining tables"):
-                for name, parts in tables(adata, tissue, key):
+                for name, parts in tables(analysed, tissue, key):
                     write(folder / f"{quote(name, safe='')}.csv", partial(write_csv, parts))
             text = "\n".join(sorted(path.name for path in written))
             write(listing, lambda path: path.write_text(text))
-            write(out / _REPORT, partial(report, adata, tissue=tissue, key=key, title=title))
+            write(out / _REPORT, partial(report, analysed, tissue=tissue, key=key, title=title))
             with steps.attempt(_RESULT):
                 _write_store(adata, out / _RESULT, options.input)
                 written.add(out / _RESULT)

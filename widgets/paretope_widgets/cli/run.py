@@ -1,6 +1,7 @@
 """`paretope run`."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,11 +27,12 @@ from paretope.toolkit.usage import MAX_ARCHETYPES
 from paretope_widgets import results
 from paretope_widgets.cli import project
 from paretope_widgets.cli.asking import asked_for, check_columns, shared_parameters
+from paretope_widgets.cli.groups import Analysis, analyse_groups, print_groups
 from paretope_widgets.cli.output import require_writable, say, write_results
 from paretope_widgets.cli.settings import Settings
 from paretope_widgets.cli.steps import Steps
 from paretope_widgets.current import n_genes
-from paretope_widgets.plots.findings import feature_labels
+from paretope_widgets.page.groups import leading_markers
 
 _CONNECT_SECONDS = 10
 _MATRIX = ("layer", "use_raw", "values", "feature_types", "all_rows")
@@ -86,11 +88,32 @@ def analyse(
     title: str,
     steps: Steps,
     settings: Settings,
-) -> pt.Fit:
+) -> None:
     """Run the verbs, write the results, and print a summary."""
     _check_options(adata, tissue, options)
+    analysis = _configured(adata, tissue, options, settings)
+    groups, mapped = None, None
+    if options.groupby is None:
+        mapped = analysis(adata, steps, say)
+    else:
+        groups = pt.get_groups(adata, options.groupby)
+        analyse_groups(groups, analysis, options.n_archetypes, steps)
+    try:
+        has_report = write_results(groups or adata, mapped, options, title, steps)
+    finally:
+        if options.in_place:
+            with steps.attempt("saving in place"):
+                pt.save(adata, options.input)
+    with steps.attempt("the list of archetypes", asked=False):
+        print_groups(groups) if groups else _print_archetypes(adata, pt.get_fit(adata))
+    if has_report:
+        say(f"The report is {options.out / 'report.html'}")
 
-    # Every plugin is configured first, so that a mistake shows before the work.
+
+def _configured(
+    adata: AnnData, tissue: AnnData | None, options: Namespace, settings: Settings
+) -> Analysis:
+    """Configure every plugin, so that a mistake shows before the work, and return that work."""
     embedder = settings.create(Embedder, options.embedder, batch_key=options.batch_key)
     if options.batch_key is not None and "batch_key" not in embedder.parameters():
         name = shortest("embedder", options.embedder)
@@ -122,52 +145,50 @@ def analyse(
     structure = settings.create(Characterizer, defaults.STRUCTURE, **shared) if spatial else None
     settings.require_all_used()
 
-    if genes:
-        pt.preprocess(
-            adata,
-            embedder,
-            random_state=options.seed,
-            **{name: getattr(options, name) for name in _MATRIX},
-        )
-    k = options.n_archetypes
-    if criteria:
-        with nullcontext() if selecting else steps.attempt("comparing numbers of archetypes"):
-            choice = pt.select(adata, criteria=criteria, **recipe)
-            k = choice.recommended if selecting else k
-            say(choice.reason)
-    fit = pt.fit(adata, k, **recipe)
-    with steps.attempt("the summary", asked=False):
-        say(fit.summary())
-    for name, each in characterizers.items():
-        with steps.attempt(_label(name), asked=name in asked):
-            pt.characterize(adata, each, random_state=options.seed, **results.key_added(name))
-    if fit.unit == "rows" and defaults.COVARIATES not in asked:
-        # Each row of a table is an individual, unless --sample-key says otherwise.
-        with steps.attempt(_label(defaults.COVARIATES), asked=False):
-            pt.characterize(adata, defaults.COVARIATES, sample_key=None)
-    if structure is not None and pt.has_tissue(adata) and defaults.STRUCTURE not in asked:
-        with steps.attempt(_label(defaults.STRUCTURE), asked=False):
-            pt.characterize(adata, structure)
-    mapped = None
-    if tissue is not None and mapper is not None:
-        key = f"{fit.key}_{options.mapper.rpartition(':')[2]}"
-        with steps.attempt("mapping the tissue"):
-            pt.project(adata, tissue, mapper, key_added=key, random_state=options.seed)
-            mapped = tissue
-        if mapped is not None and structure is not None:
-            with steps.attempt(f"{_label(defaults.STRUCTURE)} of the tissue", asked=False):
-                pt.characterize(mapped, structure, key=key)
-    try:
-        has_report = write_results(adata, mapped, options, title, steps)
-    finally:
-        if options.in_place:
-            with steps.attempt("saving in place"):
-                pt.save(adata, options.input)
-    with steps.attempt("the list of archetypes", asked=False):
-        _print_archetypes(adata, fit)
-    if has_report:
-        say(f"The report is {options.out / 'report.html'}")
-    return fit
+    def analysis(adata: AnnData, steps: Steps, say: Callable[[str], None]) -> AnnData | None:
+        if genes:
+            pt.preprocess(
+                adata,
+                embedder,
+                random_state=options.seed,
+                **{name: getattr(options, name) for name in _MATRIX},
+            )
+        k = options.n_archetypes
+        if criteria:
+            with nullcontext() if selecting else steps.attempt("comparing numbers of archetypes"):
+                choice = pt.select(adata, criteria=criteria, **recipe)
+                k = choice.recommended if selecting else k
+                say(choice.reason)
+        fit = pt.fit(adata, k, **recipe)
+        with steps.attempt("the summary", asked=False):
+            say(fit.summary())
+        for name, each in characterizers.items():
+            if name in asked or name in defaults.after_fit(
+                adata.n_obs, genes
+            ):  # a group is smaller
+                with steps.attempt(_label(name), asked=name in asked):
+                    pt.characterize(
+                        adata, each, random_state=options.seed, **results.key_added(name)
+                    )
+        if fit.unit == "rows" and defaults.COVARIATES not in asked:
+            # Each row of a table is an individual, unless --sample-key says otherwise.
+            with steps.attempt(_label(defaults.COVARIATES), asked=False):
+                pt.characterize(adata, defaults.COVARIATES, sample_key=None)
+        if structure is not None and pt.has_tissue(adata) and defaults.STRUCTURE not in asked:
+            with steps.attempt(_label(defaults.STRUCTURE), asked=False):
+                pt.characterize(adata, structure)
+        mapped = None
+        if tissue is not None and mapper is not None:
+            key = f"{fit.key}_{options.mapper.rpartition(':')[2]}"
+            with steps.attempt("mapping the tissue"):
+                pt.project(adata, tissue, mapper, key_added=key, random_state=options.seed)
+                mapped = tissue
+            if mapped is not None and structure is not None:
+                with steps.attempt(f"{_label(defaults.STRUCTURE)} of the tissue", asked=False):
+                    pt.characterize(mapped, structure, key=key)
+        return mapped
+
+    return analysis
 
 
 def _label(characterizer: str) -> str:
@@ -178,14 +199,18 @@ def _print_archetypes(adata: AnnData, fit: pt.Fit) -> None:
     if fit.unit == "rows":
         for name, rows in fit.nearest().groupby("archetype", observed=True):
             say(f"  Nearest to {name}: {', '.join(rows['name'])}")
-    elif described := results.of_findings(adata, fit, defaults.MARKERS):
-        top = described[-1].findings.top(6)
-        for name, labels in feature_labels(top).groupby(top["archetype"], observed=True):
-            say(f"  Markers of {name}: {', '.join(labels)}")
+    else:
+        for name, markers in leading_markers(adata, fit).items():
+            say(f"  Markers of {name}: {markers}")
 
 
 def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -> None:
     check_columns(adata, options)
+    if options.groupby is not None and tissue is not None:
+        raise InputError(
+            "--spatial maps one fit, and --groupby makes one for each group. In Python, pass one "
+            "of paretope.get_groups to paretope.project."
+        )
     if options.batch_key is not None and options.batch_key not in adata.obs:
         raise unknown("obs column", options.batch_key, adata.obs.columns)
     if options.n_archetypes is not None and not 1 <= options.n_archetypes <= MAX_ARCHETYPES:

@@ -13,6 +13,12 @@ class Steps:
     def __init__(self) -> None:
         self._failed: list[str] = []
 
+    def fail(self, name: str, reason: str, asked: bool) -> None:
+        """Report a step that has failed."""
+        print(f"{'Failed' if asked else 'Skipped'}: {name}. {reason}", file=sys.stderr)
+        if asked:
+            self._failed.append(name)
+
     @contextmanager
     def attempt(self, name: str, *, asked: bool = True) -> Iterator[None]:
         """Run a block, and carry on after it whatever it raises."""
@@ -21,9 +27,7 @@ class Steps:
         except Exception as error:
             plain = isinstance(error, ParetopeError | OSError)
             reason = str(error) if plain else f"{type(error).__name__}: {error}"
-            print(f"{'Failed' if asked else 'Skipped'}: {name}. {reason}", file=sys.stderr)
-            if asked:
-                self._failed.append(name)
+            self.fail(name, reason, asked)
 
     def require_all_done(self) -> None:
         """End with an error if something that the user asked for is missing."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,13 @@ _ROWS_AT_ONCE = 100_000
 _FORMULA = r"^([=+\-@\t\r])"
 
 
-def tables(adata: AnnData, tissue: AnnData | None, key: str) -> Iterator[tuple[str, Parts]]:
+def tables(
+    adata: AnnData | pt.Groups, tissue: AnnData | None, key: str
+) -> Iterator[tuple[str, Parts]]:
     """Yield each table's name, and its rows in parts. A name that is taken gets a number."""
     uses = Counter[str]()
-    for name, parts in _tables(adata, tissue, key):
+    found = _tables(adata, tissue, key) if isinstance(adata, AnnData) else _of_groups(adata, key)
+    for name, parts in found:
         uses[name] += 1
         yield name if uses[name] == 1 else f"{name}.{uses[name]}", parts
 
@@ -41,6 +45,36 @@ def _tables(adata: AnnData, tissue: AnnData | None, key: str) -> Iterator[tuple[
             yield f"tissue_{key}", _per_cell(tissue, pt.get_placement(tissue, key))
             for name, found in pt.get_findings(tissue, key).items():
                 yield from _of_result(f"tissue_{key}_{name}", found, tissue)
+
+
+def _of_groups(groups: pt.Groups, key: str) -> Iterator[tuple[str, Parts]]:
+    """Yield the overview, and then each kind of table with the rows of all groups."""
+    yield "groups", [overview := groups.overview(key)]
+    yield "programs", [groups.programs(key)]
+    kinds: dict[str, dict[str, Parts]] = {}
+    for group in overview["group"][overview["n_archetypes"].notna()]:
+        for name, parts in tables(groups[group], None, key):
+            kinds.setdefault(name, {})[group] = parts
+    yield from ((name, _stacked(each)) for name, each in kinds.items())
+
+
+def _stacked(of_groups: Mapping[str, Parts]) -> Parts:
+    """Put the groups' tables below one another. A column that a group lacks is left empty."""
+    remaining = {group: map(_numbered, parts) for group, parts in of_groups.items()}
+    firsts = {group: next(parts) for group, parts in remaining.items()}
+    widest_first = sorted(firsts.values(), key=lambda table: -table.shape[1])
+    columns = list(dict.fromkeys(column for table in widest_first for column in table))
+    for group, parts in remaining.items():
+        for part in chain([firsts.pop(group)], parts):
+            table = part.reindex(columns=columns).droplevel(1, axis=1)
+            table.insert(0, "group", group, allow_duplicates=True)
+            yield table
+
+
+def _numbered(table: pd.DataFrame) -> pd.DataFrame:
+    """Tell apart the columns that share a name."""
+    names = pd.Series(table.columns)
+    return table.set_axis([names, names.groupby(names).cumcount()], axis=1)
 
 
 def _of_fit(adata: AnnData, fit: pt.Fit) -> Iterator[tuple[str, Parts]]:

@@ -18,6 +18,7 @@ from paretope_widgets import plots, results
 from paretope_widgets.current import if_current, maps_of, named_as, placements
 from paretope_widgets.page import chapters
 from paretope_widgets.page.chapters import Chapter
+from paretope_widgets.page.groups import overview as overview_of_groups
 from paretope_widgets.page.methods import mapped_methods, methods
 from paretope_widgets.pictures import Picture, as_text, picture
 from paretope_widgets.plots.choices import axis_label, statistics
@@ -28,7 +29,7 @@ _N_LISTED, _MAX_TRAITS = 8, 30
 
 
 def report(
-    adata: AnnData,
+    adata: AnnData | pt.Groups,
     path: str | os.PathLike[str],
     *,
     tissue: AnnData | Mapping[str, AnnData] | None = None,
@@ -42,7 +43,8 @@ def report(
     report lists them. Niches, of `adata` or of a tissue, get a chapter of their own.
 
     Args:
-        adata: An AnnData with a fit, or with a mapper's result.
+        adata: An AnnData with a fit, or with a mapper's result. Groups from
+            `paretope.get_groups`, or an AnnData with only theirs, get an overview and a part each.
         path: The file to write. One that exists is replaced.
         tissue: A section that `paretope.project` has mapped the fit onto, or several by their
             titles.
@@ -61,12 +63,43 @@ def report(
         >>> "<h1>Planted</h1>" in Path("report.html").read_text(encoding="utf-8")
         True
     """
+    if isinstance(adata, AnnData) and key not in pt.get_keys(adata):
+        adata = if_current(pt.get_groups, adata) or adata
+    if isinstance(adata, AnnData):
+        body = _of_cells(adata, tissue, key, title, strict)
+    elif tissue is None:
+        body = _of_groups(adata, key, title, strict)
+    else:
+        raise InputError("A tissue goes with one fit. Pass one group, such as groups[name].")
+    if not (target := Path(path).expanduser()).parent.is_dir() or target.is_dir():
+        raise InputError(f"{target} must be a file in a folder that exists.")
+    with pt.replacing(target) as scratch:
+        scratch.write_text(_render("report.html", title=title, body=body), encoding="utf-8")
+
+
+def _of_groups(groups: pt.Groups, key: str, title: str, strict: bool) -> str:
+    contents = overview_of_groups(groups, key)
+    fitted = [row["group"] for row in contents["rows"] if row["fitted"]]
+    sections = {
+        name: {"anchor": f"group-{n}", "body": _of_cells(groups[name], None, key, name, strict)}
+        for n, name in enumerate(fitted, 1)
+    }
+    return _render("groups.html", title=title, sections=sections, **contents)
+
+
+def _of_cells(
+    adata: AnnData,
+    tissue: AnnData | Mapping[str, AnnData] | None,
+    key: str,
+    title: str,
+    strict: bool,
+) -> str:
     keys = pt.get_keys(adata)
     projections = [name for name, role in keys.items() if role == "projection"]
     if key == "archetypes" and key not in keys and len(projections) == 1:
         (key,) = projections
     if keys.get(key) == "projection":
-        return _report_mapped(adata, pt.get_placement(adata, key), path, title, strict)
+        return _of_mapped(adata, pt.get_placement(adata, key), title, strict)
     fit = pt.get_fit(adata, key)
     selection = if_current(pt.get_selection, adata, key)
     preprocessing = if_current(pt.get_preprocessing, adata, fit.record["use_rep"])
@@ -97,8 +130,8 @@ def report(
     overview, evidence = _overview(adata, fit), _evidence(adata, fit, selection, preprocessing)
     _tell(Chapter(Page(title), overview, parts=[*further, evidence]), strict)
     listed = {each.result.name: each.result.findings for each in found if _is_on_cards(each)}
-    return _write(
-        path,
+    return _render(
+        "fit.html",
         title=title,
         fit=fit,
         opening=_opening(fit, selection, found),
@@ -119,10 +152,8 @@ def report(
     )
 
 
-def _report_mapped(
-    adata: AnnData, placed: pt.Placement, path: str | os.PathLike[str], title: str, strict: bool
-) -> None:
-    """Write what is known of cells that were mapped, and have no fit of their own."""
+def _of_mapped(adata: AnnData, placed: pt.Placement, title: str, strict: bool) -> str:
+    """Show what is known of cells that were mapped, and have no fit of their own."""
     found = list(map(results.show, results.of_placement(adata, placed)))
     further, overview = list(map(Chapter.of, found)), []
     if placed.returns == "usages" and placed.n_archetypes > 1:
@@ -136,8 +167,8 @@ def _report_mapped(
     stored = [*(each.result for each in found), *about]
     opening = f"{placed.n_archetypes} archetypes were mapped onto {adata.n_obs:,} cells or spots."
     outdated = pt.outdated(adata).items()
-    _write(
-        path,
+    return _render(
+        "fit.html",
         title=title,
         fit=None,
         opening=[opening, *placed.record["notes"]],
@@ -157,16 +188,12 @@ def _tell(whole: Chapter, strict: bool) -> None:
         hooks.hook.paretope_note(text=f"In the report: {problem}")
 
 
-def _write(path: str | os.PathLike[str], **contents: Any) -> None:
+def _render(template: str, /, **contents: Any) -> str:
     templates = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
     templates.filters |= {"as_text": as_text, "base64": lambda data: b64encode(data).decode()}
-    page = templates.get_template("report.html").render(**contents)
-    if not (target := Path(path).expanduser()).parent.is_dir() or target.is_dir():
-        raise InputError(f"{target} must be a file in a folder that exists.")
-    with pt.replacing(target) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    return templates.get_template(template).render(**contents)
 
 
 def _niches(label: str, adata: AnnData, but: str | None) -> tuple[list[Chapter], list[Result]]:
