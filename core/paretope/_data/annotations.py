@@ -51,6 +51,7 @@ class Annotations:
     _batch_key: str | None = None
     _genes: Callable[[], Array] | None = None
     _set_aside: Callable[[], Mapping[str, Any]] = dict
+    _modalities: Callable[[tuple[str, ...]], Mapping[str, Any]] = lambda _: {}
     read: set[str] = field(default_factory=set)
     """These are the paths of what has been read so far, such as `obs/donor`."""
 
@@ -116,8 +117,15 @@ class Annotations:
 
     def set_aside(self) -> dict[str, Any]:
         """Return an `Expression` for each kind of feature that is set aside, like antibodies."""
-        found = self._set_aside().items()
-        return {kind: e if self._rows is None else e.subset(self._rows) for kind, e in found}
+        return self._of_these_cells(self._set_aside())
+
+    def modalities(self, but: tuple[str, ...]) -> dict[str, Any]:
+        """Return an `Expression` for each kind of feature that measures a state, `but` some."""
+        return self._of_these_cells(self._modalities(but))
+
+    def _of_these_cells(self, found: Mapping[str, Any]) -> dict[str, Any]:
+        rows = self._rows
+        return {kind: each if rows is None else each.subset(rows) for kind, each in found.items()}
 
     @property
     def samples(self) -> Array | None:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from paretope._data.annotations import Annotations
 from paretope._data.blocks import Visit
+from paretope._data.features import GENES
 from paretope._data.matrix import Matrix
 from paretope._data.reading import Values
 from paretope._data.scratch import joined
@@ -112,6 +113,8 @@ class Expression:
     """This gives the cells' samples, positions and other columns."""
     ids: "pd.Index | None" = None
     """These are the genes' identifiers, where `genes` are symbols and `var` has identifiers."""
+    feature_types: tuple[str, ...] = (GENES,)
+    """These say what the columns are, such as `"genes"`, `"antibodies"` or `"peaks"`."""
 
     @property
     def n_cells(self) -> int:
@@ -130,6 +133,10 @@ class Expression:
         if self.ids is not None:
             return [self.genes, self.ids, readable]
         return [self.genes] if self.symbols is None else [self.genes, readable]
+
+    def other_modalities(self) -> dict[str, "Expression"]:
+        """Return the same cells in each further modality. One that lacks it has size factor 0."""
+        return {} if self.values == "traits" else self.annotations.modalities(self.feature_types)
 
     def matching(self, pattern: re.Pattern[str]) -> Array:
         """Return a mask of the genes in whose name or symbol a regular expression is found."""

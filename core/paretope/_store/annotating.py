@@ -8,10 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._data.annotations import Annotations, Sections
+from paretope._data.features import kinds_in
 from paretope._store.candidates import Candidate
 from paretope._store.embeddings import Embedded
-from paretope._store.expression import all_set_aside, source_of
-from paretope._store.genes import first_of_each_name
+from paretope._store.expression import all_set_aside, modalities, source_of
+from paretope._store.genes import first_of_each_name, kinds_of
 from paretope._store.naming import require_column_name
 from paretope._store.placements import drop_columns, get_columns
 from paretope._store.tissue import get_sections, section_inputs
@@ -56,6 +57,9 @@ def annotations_of(
         batch_key,
         _genes=lambda: first_of_each_name(adata, chosen().features),
         _set_aside=lambda: all_set_aside(chosen(), context),
+        _modalities=lambda but: modalities(
+            chosen, [kind for kind in kinds_in(kinds_of(adata)) if kind not in but], context
+        ),
         read=read,
     )
 

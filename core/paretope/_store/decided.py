@@ -8,7 +8,7 @@ import pandas as pd
 
 from paretope._data import background
 from paretope._data.expression import Expression
-from paretope._data.features import GENES, kinds_in
+from paretope._data.features import GENES, is_modality, kinds_in
 from paretope._data.matrix import Matrix
 from paretope._data.reading import Reading
 from paretope._data.survey import Survey
@@ -106,9 +106,9 @@ class Decided:
             depth = (tally.totals if counted else tally.detected).copy()
         genes = pd.Index(adata.var_names[first], dtype=object, name="gene")
         symbols, ids = symbols_of(var := adata.var[first]), ids_of(var)
-        return Expression(
-            matrix, genes, symbols, values, tally.whole, filled, depth, self.context, ids=ids
-        )
+        whole, types = tally.whole, tuple(kinds_in(kinds_of(adata, self.reading.values)[features]))
+        expression = Expression(matrix, genes, symbols, values, whole, filled, depth, self.context)
+        return replace(expression, ids=ids, feature_types=types)
 
     def expression(self, cells: Array | None = None) -> Expression:
         """Return all rows, with size factors that are relative to the rows in a mask of `cells`."""
@@ -148,7 +148,7 @@ class Decided:
             leave_out(empty, f"which are empty droplets with up to {most:,.0f} counts")
         return cells
 
-    def sentences(self) -> list[str]:
+    def sentences(self, *, but_modalities: bool = False) -> list[str]:
         """Say which matrix was read, what it holds, and which features were set aside."""
         adata, layer, features = self.source.adata, self.source.layer, self.source.features
         place = f"In {matrix_name(layer)}, read" if layer is not None else "Read"
@@ -160,12 +160,13 @@ class Decided:
                 f"The genes that only raw has ({n_more:,}) are not used. To use them, analyse "
                 "adata.raw.to_adata()."
             )
-        if not features.all():
-            kinds, names = kinds_of(adata, self.reading.values), adata.var_names
-            lists = [
-                f"{kind} ({_listed(names[~features & (kinds == kind)])})"
-                for kind in kinds_in(kinds[~features])
-            ]
+        kinds, names = kinds_of(adata, self.reading.values), adata.var_names
+        lists = [
+            f"{kind} ({_listed(names[~features & (kinds == kind)])})"
+            for kind in kinds_in(kinds[~features])
+            if not (but_modalities and is_modality(kind))
+        ]
+        if lists:
             used = " and ".join(kinds_in(kinds[features]))
             said.append(
                 f"Set aside the {', the '.join(lists)}. They stay in the AnnData"

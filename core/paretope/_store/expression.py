@@ -1,6 +1,6 @@
 """An AnnData's expression, read with the help of what `preprocess` recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -10,7 +10,7 @@ from anndata import AnnData
 from paretope._data.annotations import numeric_matrix
 from paretope._data.cells import Cells
 from paretope._data.expression import Expression, Moments
-from paretope._data.features import ANTIBODIES, GENES, PEAKS, chosen_features, kinds_in
+from paretope._data.features import chosen_features, is_modality, kinds_in
 from paretope._data.reading import Reading, Values
 from paretope._data.survey import Survey
 from paretope._store.candidates import Candidate, choose, reader_values
@@ -144,7 +144,7 @@ def read_counts(
 def read_set_aside(source: Candidate, kind: str, context: Context) -> Decided:
     """Return the features of one kind that `source` lacks, judged and normalised on their own."""
     features = ~source.features & (kinds_of(source.adata) == kind)
-    measured = kind in (GENES, ANTIBODIES, PEAKS) and features.sum() >= _MIN_TO_NORMALISE
+    measured = is_modality(kind) and features.sum() >= _MIN_TO_NORMALISE
     source = replace(source, features=features)
     survey = _survey(source, context, glance=True)
     return Decided(source, source.reading(None if measured else "traits"), context, survey)
@@ -154,6 +154,20 @@ def all_set_aside(source: Candidate, context: Context) -> dict[str, Expression]:
     """Return the expression of each kind of feature that `source` lacks."""
     kinds = kinds_in(kinds_of(source.adata)[~source.features])
     return {kind: read_set_aside(source, kind, context).expression() for kind in kinds}
+
+
+def modalities(
+    source: Callable[[], Candidate], kinds: Sequence[str], context: Context
+) -> dict[str, Expression]:
+    """Return the expression of each modality among `kinds` that can be read."""
+    found = {}
+    for kind in filter(is_modality, kinds):
+        empty = replace(matrix := source(), features=np.zeros_like(matrix.features))
+        try:
+            found[kind] = read_set_aside(empty, kind, context).expression()
+        except InputError as error:
+            context.note(f"The {kind} cannot be used. {error}")
+    return found
 
 
 def checksum(expression: Expression) -> list[float] | None:

@@ -97,7 +97,7 @@ def preprocess(
     context, chosen = Context.seeded(random_state, cancel), chosen_mask(adata, cells)
     layer = named_layer(layer, use_raw)
     decided = decide(adata, context, layer, values, feature_types)
-    for sentence in decided.sentences():
+    for sentence in decided.sentences(but_modalities="modalities" in plugin.supports):
         context.note(sentence)
     if layer is None and decided.source.layer is not None and has_matrix(adata, None):
         context.note(
@@ -128,7 +128,7 @@ def preprocess(
         **made_by["parameters"],
         "embedder": made_by,
         "criteria": plugin.criteria,
-        "relearns": type(plugin).relearn is not Embedder.relearn,
+        "relearns": type(plugin).relearn is not Embedder.relearn and embedding.relearnable,
         "asked": {
             "layer": layer,
             "values": values,

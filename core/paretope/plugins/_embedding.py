@@ -42,10 +42,15 @@ class Embedding:
     """The name of an optimizer that corrects the usages of each fit from the expression."""
     methods: str = ""
     """Sentences for the report's methods. By default the plugin's summary is shown."""
+    relearnable: bool = True
+    """False says that `Embedder.relearn` does not give coordinates like these."""
 
 
 class Embedder(Plugin):
-    """Gives cells the coordinates in which archetypes are fitted."""
+    """Gives cells the coordinates in which archetypes are fitted.
+
+    One that supports `modalities` also reads `expression.other_modalities()`.
+    """
 
     kind = "embedder"
     obsm_key: ClassVar[str | None] = None
