@@ -15,6 +15,7 @@ from ._store.files import replacing as replacing
 from ._store.fits import Fit as Fit
 from ._store.fits import get_fit as get_fit
 from ._store.fits import get_placement as get_placement
+from ._store.foreign import as_anndata as as_anndata
 from ._store.lineage import outdated as outdated
 from ._store.naming import require_column_name as require_column_name
 from ._store.placements import Placement as Placement

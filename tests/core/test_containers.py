@@ -110,7 +110,6 @@ def hdf5(group):
         ("cells.RDS.gz", gzip.compress(b"X\n"), "R objects.*write_h5ad"),
         ("cells.h5seurat", hdf5("assays"), "h5Seurat"),
         ("cells.h5", hdf5("assays"), "h5Seurat"),
-        ("cells.h5mu", hdf5("mod"), "MuData"),
         ("cells.h5ad", hdf5("mod"), "MuData"),
         ("cells.h5", hdf5("obs"), "an h5ad file. End its name with .h5ad"),
         ("cells.h5", hdf5("weights"), "no matrix of features"),

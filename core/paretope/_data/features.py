@@ -19,7 +19,7 @@ CONTROL_PROBE = (
 
 _GUIDES, _HASHTAGS = "CRISPR guides", "hashtags"
 _CONTROLS, _SUMMARIES, _ACQUISITION = "control probes", "summary rows", "acquisition columns"
-_RNA = re.compile(r"gene.expression|(sc|sn)?rna(.?seq)?|gex", re.IGNORECASE)
+_RNA = re.compile(r"gene.expression|rna(.?seq)?|gex", re.IGNORECASE)
 _TYPE_COLUMN = re.compile(r"feature[ _.]?(types?|class)|modality|assay|type", re.IGNORECASE)
 _MODALITY, _UNTYPED = "modality", ("", "nan", "na", "none", "unknown")
 # Any other type is a gene's, such as the biotypes in CELLxGENE's `feature_type`.

@@ -32,7 +32,8 @@ def load_annotations(adata: AnnData) -> None:
     if not isinstance(adata, AnnData):
         raise InputError(
             f"Expected an AnnData; got {type(adata).__name__}. Open a file with paretope.read, "
-            "or fit an array with paretope.Archetypes."
+            "convert another container with paretope.as_anndata, or fit an array with "
+            "paretope.Archetypes."
         )
     lazy = [part for part in ("obs", "var") if hasattr(getattr(adata, part), "to_memory")]
     for part in lazy:

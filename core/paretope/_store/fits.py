@@ -22,6 +22,7 @@ from paretope._store.entries import (
     unpack_table,
     with_archetypes,
 )
+from paretope._store.foreign import takes_containers
 from paretope._store.lineage import SELECTION, Lineage, fit_id
 from paretope._store.placements import Placement, get_keys, read_projection
 from paretope._store.space import Space
@@ -136,6 +137,7 @@ class Fit(Placement):
         return self.summary()
 
 
+@takes_containers
 def get_fit(adata: AnnData, key: str = "archetypes") -> Fit:
     """Return a stored fit, provided that it is current.
 
@@ -198,6 +200,7 @@ def as_fit(
     )
 
 
+@takes_containers
 def get_placement(adata: AnnData, key: str | None = None) -> Placement:
     """Return a stored fit or a mapper's result, provided that it is current.
 

@@ -28,6 +28,7 @@ from paretope._store.entries import (
     salt,
 )
 from paretope._store.expression import expression_layer
+from paretope._store.foreign import takes_containers
 from paretope._store.groups import Grouping, stored_groupings
 from paretope._store.inputs import Inputs
 from paretope._store.matrices import has_matrix, locate, replaced, surveyed, unsalted
@@ -39,6 +40,7 @@ SELECTION, FINDINGS = "selection", "findings"
 _JOINED = "it was joined with the results of other cells"
 
 
+@takes_containers
 def outdated(adata: AnnData, reference: AnnData | None = None) -> dict[str, str]:
     """List the stored results that no longer rest on the data, and say how to renew each.
 

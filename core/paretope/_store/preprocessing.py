@@ -25,6 +25,7 @@ from paretope._store.entries import (
 )
 from paretope._store.expression import checksum
 from paretope._store.fits import for_all_cells
+from paretope._store.foreign import takes_containers
 from paretope._store.genes import per_gene
 from paretope._store.inputs import Inputs
 from paretope._store.lineage import Lineage
@@ -48,6 +49,7 @@ class Preprocessing:
     """Whether it was made on just the cells that the AnnData now holds."""
 
 
+@takes_containers
 def get_preprocessing(adata: AnnData, use_rep: str | None = None) -> Preprocessing:
     """Return what `preprocess` stored, provided that it is current.
 

@@ -24,6 +24,7 @@ from paretope._store.entries import (
     write_entry,
 )
 from paretope._store.fits import Fit, current_placement, get_fit
+from paretope._store.foreign import takes_containers
 from paretope._store.lineage import FINDINGS, SELECTION, Lineage
 from paretope._store.placements import read_columns
 from paretope._types import Array
@@ -76,6 +77,7 @@ def write_selection(adata: AnnData, key: str, selection: Selection) -> None:
     hooks.hook.paretope_stored(adata=adata, key=key)
 
 
+@takes_containers
 def get_selection(adata: AnnData, key: str = "archetypes") -> Selection:
     """Return the stored result of `select`.
 
@@ -164,6 +166,7 @@ class _CurrentFindings(dict[str, Findings]):
         raise OutOfDateError(self.problems[name]) if name in self.problems else KeyError(name)
 
 
+@takes_containers
 def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]:
     """Return the stored results of `characterize` that are still current.
 

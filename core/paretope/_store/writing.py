@@ -30,6 +30,7 @@ from paretope._store.files import (
     replacing,
     require_permission,
 )
+from paretope._store.foreign import takes_containers, writer_of
 from paretope._store.left_out import matrices, without_input
 from paretope._store.matrices import vouchers
 from paretope._store.naming import storable, used_by_results
@@ -42,6 +43,7 @@ _CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
 _PARTS = {"X", "layers", "obs", "obsm", "obsp", "raw", "uns", "var", "varm", "varp"}
 
 
+@takes_containers
 def write(
     adata: AnnData, path: PathLike, *, overwrite: bool = False, input_path: PathLike | None = None
 ) -> None:
@@ -52,7 +54,7 @@ def write(
     Args:
         adata: The cells and their results. A name that the store cannot hold, such as a column
             that differs from another only in case, is written with a suffix, and a note says so.
-        path: Where to write.
+        path: Where to write. With an ending such as `.h5mu`, that format's reader writes it all.
         overwrite: Replace an AnnData store there. Its permissions and foreign files in it stay.
         input_path: Leave out `X`, and each layer, graph and `raw`, that this store holds with the
             same content. `read` finds them there again, as long as they stay the same.
@@ -78,6 +80,10 @@ def write(
             f"This AnnData reads its matrices from {path}, and would get other values once that "
             "is replaced. Write to another path, or open it with paretope.read(path, lazy=True)."
         )
+    if (writer := writer_of(path)) is not None:
+        with locked(path), replacing(path) as scratch:
+            writer.write(adata, scratch)
+        return
     if input_path is not None:
         adata = without_input(adata, input_path, path)
     adata.strings_to_categoricals()
@@ -119,7 +125,7 @@ def require_writable(path: PathLike) -> None:
         paretope.errors.InputError: notes is not an AnnData store, so it is not replaced.
     """
     path = local_path(path)
-    if path.exists() and not _is_anndata(path):
+    if path.exists() and not (_is_anndata(path) or writer_of(path)):
         raise InputError(f"{path} is not an AnnData store, so it is not replaced.")
     require_permission(path)
 

@@ -9,6 +9,7 @@ from anndata import AnnData
 from paretope import defaults
 from paretope._fitting.checks import check_per_cell
 from paretope._store.entries import require_plain_key, with_archetypes
+from paretope._store.foreign import takes_containers
 from paretope._store.placements import get_keys
 from paretope._store.tables import write_findings
 from paretope._verbs.choosing import CellChoice
@@ -21,6 +22,7 @@ from paretope.plugins._context import Seed, seed_record
 from paretope.plugins._registry import blame, provenance, require
 
 
+@takes_containers
 @by_group()
 def characterize(
     adata: AnnData | Reference | pd.DataFrame,

@@ -15,6 +15,7 @@ from paretope._fitting.solve import refine, solve
 from paretope._store.entries import require_free
 from paretope._store.expression import read_expression
 from paretope._store.fits import Fit, read_fit
+from paretope._store.foreign import takes_containers
 from paretope._store.lineage import Lineage
 from paretope._store.new_fits import NewFit
 from paretope._store.space import Space
@@ -32,6 +33,7 @@ from paretope.plugins._registry import blame, provenance
 from paretope.toolkit.pca import least_squares
 
 
+@takes_containers
 @by_group(first_embedding)
 def fit(
     adata: AnnData,

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from paretope._store.fits import Fit, get_fit
+from paretope._store.foreign import takes_containers
 from paretope._store.groups import Grouping, stored_groupings
 from paretope._store.matrices import has_expression
 from paretope._store.tables import get_selection
@@ -170,6 +171,7 @@ def _verdicts(fit: Fit) -> dict[str, str]:
     return dict(zip(fit.names, fit.verdicts["verdict"], strict=True))
 
 
+@takes_containers
 def get_groups(adata: AnnData, groupby: str | None = None) -> Groups:
     """Return the groups of cells that a column names, with the results that `groupby=` stored.
 

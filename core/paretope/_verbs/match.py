@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from paretope._store.embeddings import is_centred
 from paretope._store.files import PathLike
 from paretope._store.fits import Fit, current_fit, get_fit
+from paretope._store.foreign import takes_containers
 from paretope._store.lineage import Lineage
 from paretope._types import Array
 from paretope._verbs.references import opened
@@ -40,6 +41,7 @@ class _Comparison(NamedTuple):
     alike: Array
 
 
+@takes_containers
 def match(
     left: Side,
     right: Side,

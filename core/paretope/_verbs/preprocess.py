@@ -20,6 +20,7 @@ from paretope._store.candidates import named_layer
 from paretope._store.embeddings import KEY, ROLE, USUAL_REPS, Embedded
 from paretope._store.entries import require_free
 from paretope._store.expression import decide
+from paretope._store.foreign import takes_containers
 from paretope._store.matrices import has_expression, has_matrix
 from paretope._store.preprocessing import write_embedding
 from paretope._store.references import is_reference
@@ -31,6 +32,7 @@ from paretope.plugins._context import Seed, seed_record
 from paretope.plugins._registry import blame, provenance, recreate, require
 
 
+@takes_containers
 @by_group()
 def preprocess(
     adata: AnnData,

@@ -24,6 +24,7 @@ from paretope._store.entries import (
 )
 from paretope._store.expression import expression_layer, read_expression
 from paretope._store.files import PathLike
+from paretope._store.foreign import takes_containers
 from paretope._store.inputs import Inputs
 from paretope._store.lineage import fit_id
 from paretope._store.matrices import GENE_ID, describe, gene_ids
@@ -38,6 +39,7 @@ from paretope.plugins._context import Seed
 from paretope.plugins._registry import blame, provenance, require
 
 
+@takes_containers
 def project(
     reference: AnnData | Reference | PathLike | pd.DataFrame,
     target: AnnData,

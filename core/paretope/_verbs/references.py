@@ -13,6 +13,7 @@ from paretope import defaults
 from paretope._fitting.networks import network_of
 from paretope._store.files import PathLike, local_path, replacing
 from paretope._store.fits import Fit, current_fit
+from paretope._store.foreign import takes_containers
 from paretope._store.lineage import Lineage
 from paretope._store.references import Saved, is_reference, pack_reference, unpack_reference
 from paretope._store.tables import get_findings
@@ -33,6 +34,7 @@ _PROVENANCE = (
 )
 
 
+@takes_containers
 def save_reference(
     adata: AnnData,
     path: PathLike,

@@ -6,12 +6,14 @@ from typing import Any
 from anndata import AnnData
 
 from paretope._store.fits import current_placement
+from paretope._store.foreign import takes_containers
 from paretope._store.lineage import Lineage
 from paretope._store.renaming import rename_results
 from paretope.errors import InputError, unknown
 from paretope.plugins import hooks
 
 
+@takes_containers
 def rename(
     adata: AnnData, names: Mapping[str, str] | Sequence[str], *, key: str = "archetypes"
 ) -> Any:

@@ -17,6 +17,7 @@ from paretope._fitting.solve import count_distinct, solve
 from paretope._store.annotating import annotations_of
 from paretope._store.basis import basis_of
 from paretope._store.entries import require_free
+from paretope._store.foreign import takes_containers
 from paretope._store.space import Space
 from paretope._store.tables import Selection, write_selection
 from paretope._types import Array
@@ -45,6 +46,7 @@ from paretope.toolkit.matching import splits
 _DEFAULT_HIGHEST = 8
 
 
+@takes_containers
 @by_group(first_embedding)
 def select(
     adata: AnnData,

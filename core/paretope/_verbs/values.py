@@ -15,6 +15,7 @@ from paretope._data.source import Source
 from paretope._store.embeddings import Embedded
 from paretope._store.entries import read_entry
 from paretope._store.expression import read_decided, read_expression, read_set_aside
+from paretope._store.foreign import takes_containers
 from paretope._store.genes import kinds_of, symbols_of
 from paretope._store.lineage import Lineage
 from paretope._store.matrices import has_expression
@@ -24,6 +25,7 @@ from paretope.plugins import Context
 from paretope.toolkit.genes import find_gene
 
 
+@takes_containers
 def get_values(
     adata: AnnData,
     name: str,

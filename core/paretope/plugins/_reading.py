@@ -1,6 +1,7 @@
 """The contract of readers, which open the files that users bring."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -79,7 +80,8 @@ class Reader(Plugin):
     supports: ClassVar[tuple[str, ...]] = ("cells",)
     """With `cells` it defines `read`, and with `images` it opens pictures for `read_image`.
 
-    With `urls`, its methods also take an fsspec address, as text.
+    With `urls`, its methods also take an fsspec address, as text. With `writing` it defines
+    `write`, and with `objects` it defines `holds` and `opened`.
     """
     opens: ClassVar[str] = "its format"
     """Messages call the format this, as in "cannot be read as an h5ad file"."""
@@ -119,6 +121,32 @@ class Reader(Plugin):
             shown to the user with the file's name.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define read")
+
+    def write(self, adata: AnnData, path: Path) -> None:
+        """Write cells with their results, for `paretope.write` to a name that matches a pattern.
+
+        Args:
+            adata: The cells, whose matrices may be on disk.
+            path: An empty file, which takes the place of the user's path once this has returned.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define write")
+
+    @classmethod
+    def holds(cls, container: object) -> bool:
+        """Say whether an object with `obs_names` is this format in memory, which verbs may take."""
+        return False
+
+    def opened(self, container: Any) -> AbstractContextManager[AnnData]:
+        """Lend such an object to a verb.
+
+        Args:
+            container: An object that `holds` has accepted.
+
+        Returns:
+            A context manager that gives the cells, and on leaving stores what has been added to
+            them in the `container`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define opened")
 
     def images(self, path: Path, region: Region | None) -> list[Image]:
         """Open pictures, once they are to be shown. That may be in a later process.

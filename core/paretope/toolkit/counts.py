@@ -1,7 +1,7 @@
 """The counts of the genes that tell cells' states."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from paretope._data.expression import Expression
 from paretope._data.features import CONTROL_PROBE
+from paretope._data.scratch import allocate, release
 from paretope._types import Array
 
 __all__ = [
@@ -18,8 +19,11 @@ __all__ = [
     "mitochondrial_genes",
     "pure_profiles",
     "scaled_rows",
+    "side_by_side",
     "stack_counts",
 ]
+
+_JOINED_AT_ONCE = 4096  # rows
 
 MITOCHONDRIAL = re.compile(
     r"(?i:(^|_)mt[-:._])"
@@ -138,6 +142,53 @@ def scaled_rows(block: sparse.csr_array, factors: Array) -> sparse.csr_array:
     """
     data = block.data * np.repeat(factors, np.diff(block.indptr))
     return sparse.csr_array((data, block.indices, block.indptr), block.shape)
+
+
+def side_by_side(
+    matrices: Sequence[Any], rows: Sequence[Array], *, on_disk: bool = False
+) -> sparse.csr_matrix:
+    """Join the features of several matrices, a block of cells at a time.
+
+    Args:
+        matrices: Cells × features, dense or sparse, in memory or in an HDF5 file.
+        rows: For each matrix, every joined cell's row in it, or -1 for a row of zeros.
+        on_disk: Keep a large result in a temporary file, which the verbs read block by block.
+
+    Returns:
+        The joined matrix.
+
+    Example:
+        >>> side_by_side([np.eye(2), np.ones((1, 1))], [np.arange(2), np.array([-1, 0])]).toarray()
+        array([[1., 0., 0.],
+               [0., 1., 1.]])
+    """
+    matrices = [m[:].tocsr() if getattr(m, "format", "csr") != "csr" else m for m in matrices]
+    shape = len(rows[0]), sum(each.shape[1] for each in matrices)
+    most = sum(m.group["data"].size if hasattr(m, "group") else m.size for m in matrices)
+    index = np.int32 if most < 2**31 else np.int64
+    dtype = np.result_type(np.float32, *(each.dtype for each in matrices))
+    data, indices = (allocate((int(most),), each, spill=on_disk) for each in (dtype, index))
+    indptr = np.zeros(shape[0] + 1, index)
+    for start in range(0, shape[0], _JOINED_AT_ONCE):
+        run = slice(start, start + _JOINED_AT_ONCE)
+        parts = [_rows_or_zeros(m, own[run], dtype) for m, own in zip(matrices, rows, strict=True)]
+        block, first = sparse.hstack(parts, "csr"), indptr[start]
+        indptr[start + 1 : run.stop + 1] = first + block.indptr[1:].astype(index)
+        for whole, values in ((data, block.data), (indices, block.indices)):
+            whole[first : first + block.nnz] = values
+            release(whole[first : first + block.nnz])
+    return sparse.csr_matrix((data[: indptr[-1]], indices[: indptr[-1]], indptr), shape)
+
+
+def _rows_or_zeros(matrix: Any, rows: Array, dtype: Any) -> sparse.csr_matrix:
+    wanted, places = np.unique(rows[rows >= 0], return_inverse=True)
+    if not len(wanted):
+        return sparse.csr_matrix((len(rows), matrix.shape[1]), dtype=dtype)
+    is_run = wanted[-1] - wanted[0] + 1 == len(wanted)
+    values = matrix[wanted[0] : wanted[-1] + 1] if is_run else matrix[wanted]
+    values = sparse.csr_matrix(values, dtype=dtype)[places]
+    ends = values.indptr[np.append(0, np.cumsum(rows >= 0))]
+    return sparse.csr_matrix((values.data, values.indices, ends), (len(rows), matrix.shape[1]))
 
 
 def pure_profiles(counts: sparse.csr_array, usage: Array) -> Array:

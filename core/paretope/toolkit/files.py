@@ -19,21 +19,16 @@ _FROM_R = (
 )
 _R_DATA = f"It holds R objects, which only R opens. {_FROM_R}"
 _SEURAT = f"It is an h5Seurat file. {_FROM_R}"
-_MUDATA = (
-    "It is a MuData file, which holds several AnnData. Write the one to analyse with "
-    "mudata.read(path)['rna'].write_h5ad('rna.h5ad')"
-)
 _ARCHIVE = "It is an archive. Unpack it, and open what it holds"
 _BY_NAME = {
     r"rds|rda|rdata|robj|qs2?": _R_DATA,
     r"h5seurat": _SEURAT,
-    r"h5mu": _MUDATA,
     r"tar|tgz|zip|7z|rar": _ARCHIVE,
 }
 _BY_START = {rb"RD[XA]\d\n|X\n\0\0\0[\2\3]": _R_DATA, rb"(?s).{257}ustar": _ARCHIVE}
 # The groups at the top of an HDF5 file, what that makes it, and how its name should end.
 _BY_GROUP = {
-    "mod": (_MUDATA, None),
+    "mod": ("It is a MuData file", ".h5mu"),
     "assays": (_SEURAT, None),
     "row_attrs": ("It is a Loom file", ".loom"),
     "obs": ("It is an h5ad file", ".h5ad"),

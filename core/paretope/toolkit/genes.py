@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from paretope._data.features import feature_kinds
 from paretope._types import Array
 from paretope.errors import InputError
 from paretope.plugins import Context, Published, Reference, Subject
 
-__all__ = ["MinCounts", "find_gene", "match_genes", "spellings"]
+__all__ = ["MinCounts", "feature_types", "find_gene", "match_genes", "spellings"]
 
 MIN_SHARED = 3
 MinCounts = Annotated[
@@ -44,6 +45,23 @@ def spellings(subject: Subject | Published, genes: pd.Index) -> list[pd.Index]:
         ways = [genes] if isinstance(subject, Published) else subject.expression.spellings
     places = ways[0].get_indexer(genes)
     return [genes, *(names[places] for names in ways[1:])]
+
+
+def feature_types(var: pd.DataFrame, n_cells: int) -> Array:
+    """Tell what each feature is, by its type or its name, as `preprocess` does.
+
+    Args:
+        var: The features' annotations.
+        n_cells: The number of cells, which helps to recognise a cytometer's columns.
+
+    Returns:
+        A word for each feature, such as `"genes"`, `"antibodies"` or `"peaks"`.
+
+    Example:
+        >>> feature_types(pd.DataFrame(index=["Alb", "chr1:100-900"]), 50).tolist()
+        ['genes', 'peaks']
+    """
+    return feature_kinds(var, n_cells)
 
 
 def find_gene(spellings: list[pd.Index], name: str) -> int | None:

@@ -1,6 +1,6 @@
 """Marker genes: tested against usage, and ranked by how strong and how specific they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -16,12 +16,14 @@ from paretope.plugins import (
     Subject,
 )
 from paretope.toolkit import Array, samples
-from paretope.toolkit.cross_fit import cross_fit
+from paretope.toolkit.cross_fit import Folds, cross_fit
 from paretope.toolkit.jit import kernel
-from paretope.toolkit.profiles import gene_table, specificity
-from paretope.toolkit.score_test import score_test
+from paretope.toolkit.pca import least_squares
+from paretope.toolkit.profiles import gene_table, specificity, tidy
+from paretope.toolkit.score_test import Scores, score_test
 from paretope.toolkit.stats import adjust
 
+_MIN_CELLS = 20
 _FLOOR = 0.01  # of a gene's mean, added to both sides of a fold change to keep it finite
 
 
@@ -37,33 +39,86 @@ class Markers(Characterizer):
     sample_key: samples.SampleKey = samples.ASK
 
     def characterize(self, subject: Subject, context: Context) -> Findings:
-        """Return each gene's test, with its level in the archetype's cells and in the rest."""
+        """Return each gene's test, and as details those of each further modality."""
         context.check()
         expression, usage = subject.expression, Cells(subject.usage)
         codes = samples.sample_codes(subject, self.sample_key, (), context)
-        levels = _levels(expression, usage)
-        excess = levels["mean"] - levels["mean_rest"]
         if usage.n_dims == 1:
             context.note("One archetype has no other to differ from, and so no markers.")
-            z = p = np.full(excess.shape, np.nan)
-        else:
-            scores = score_test(cross_fit(expression, usage, context, samples=codes), codes)
+            return Findings(gene_table(subject, **self._columns(expression, usage, None)))
+        folds = cross_fit(expression, usage, context, samples=codes)
+        columns = self._columns(expression, usage, score_test(folds, codes))
+        details = {}
+        for kind, other in expression.other_modalities().items():
+            rows = np.flatnonzero(other.size_factors)
+            other, own = other.subset(rows), Cells(usage.take(rows))
+            if len(rows) < _MIN_CELLS or np.count_nonzero(other.moments.std) < 2:
+                context.note(f"The {kind} are too few, or in too few cells, to be tested.")
+                continue
+            other = _on_background(other)
+            found = self._columns(other, own, _test_beside(folds, rows, other, own, codes, context))
+            found |= {} if other.symbols is None else {"symbol": other.symbols.to_numpy()}
+            details[kind] = tidy(subject.names, other.genes, **found)
+        return Findings(gene_table(subject, **columns), details)
+
+    def _columns(
+        self, expression: Expression, usage: Cells, scores: Scores | None
+    ) -> dict[str, Array]:
+        """Return each feature's test, with its level in the archetype's cells and in the rest."""
+        levels = _levels(expression, usage)
+        excess = levels["mean"] - levels["mean_rest"]
+        z = p = np.full(excess.shape, np.nan)
+        if scores is not None:
             z, p = scores.z, scores.p_value_of(excess)
         adjusted = adjust(p)
         higher = (adjusted <= self.alpha) & (excess > 0)
         peak = np.where(higher, levels["mean"], -np.inf).max(axis=0)
         # Abundant genes have a large z for a slight change. This is the share that has changed.
         changed = 1 - np.exp2(-np.abs(levels["log2_fold_change"]))
-        table = gene_table(
-            subject,
-            score=np.where(z * excess < 0, 0, z * np.nan_to_num(changed, nan=1)),
-            p_value=p,
-            p_adjusted=adjusted,
-            enriched=higher & (levels["mean"] == peak),
-            z=z,
+        return {
+            "score": np.where(z * excess < 0, 0, z * np.nan_to_num(changed, nan=1)),
+            "p_value": p,
+            "p_adjusted": adjusted,
+            "enriched": higher & (levels["mean"] == peak),
+            "z": z,
             **levels,
-        )
-        return Findings(table)
+        }
+
+
+def _on_background(expression: Expression) -> Expression:
+    """Normalise counts without many zeros by their geometric mean, and then by the quiet features.
+
+    A few antibodies make up most of a cell's total, and would push all the others down.
+    """
+    if expression.values != "counts":
+        return expression
+    n = len(expression.genes)
+    sums = expression.stack(lambda b: np.c_[b.raw.log1p().sum(axis=1), np.diff(b.raw.indptr)])
+    if sums[:, 1].mean() < n / 2:
+        return expression
+    level = np.expm1(sums[:, 0] / n)
+    return replace(expression, size_factors=level / np.median(level)).steadied()
+
+
+def _test_beside(
+    genes: Folds,
+    rows: Array,
+    other: Expression,
+    usage: Cells,
+    codes: Array | None,
+    context: Context,
+) -> Scores:
+    """Test another modality, on the usages that the genes and its own other features predict."""
+    codes = None if codes is None else codes[rows]
+    folds = cross_fit(other, usage, replace(context, quiet=True), samples=codes)
+    by_genes, truth = genes.cells(0).take(rows), usage.load()
+
+    def place(fold: int) -> Cells:
+        both = Cells(np.column_stack([by_genes, folds.cells(fold).load()]))
+        slopes, centre, mean = least_squares(both, truth), both.mean, usage.mean
+        return Cells(both.stack(lambda block: (block.values - centre) @ slopes + mean))
+
+    return score_test(folds._replace(cells=place), codes)
 
 
 def _levels(expression: Expression, usage: Cells) -> dict[str, Array]:

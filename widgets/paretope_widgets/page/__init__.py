@@ -63,6 +63,7 @@ def report(
         >>> "<h1>Planted</h1>" in Path("report.html").read_text(encoding="utf-8")
         True
     """
+    adata = adata if isinstance(adata, pt.Groups) else pt.as_anndata(adata)
     if isinstance(adata, AnnData) and key not in pt.get_keys(adata):
         adata = if_current(pt.get_groups, adata) or adata
     if isinstance(adata, AnnData):

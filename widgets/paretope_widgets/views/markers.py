@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from paretope.plugins import Page, Plot, Result, View
+from paretope.plugins import Findings, Page, Plot, Result, View
 from paretope_widgets.plots.findings import bars, feature_labels
 
 _N_ROWS, _N_EACH = 40, 10  # of the table of all archetypes
+_N_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,20 @@ class MarkersView(View):
         if len(listed):
             sentences += ["The best of each are listed."] * (chosen is None)
             sentences += [f"The {unit} that an archetype dominates are compared with the rest."]
+        for kind, table in found.details.items():
+            rows = Findings(table).top(len(table))
+            rows = rows if chosen is None else rows[rows["archetype"] == chosen]
+            sentences += [_of_modality(kind, rows)]
+            details[f"Markers among the {kind}"] = _readable(rows)
         return Page("Markers", sentences, plots, _readable(listed), details)
+
+
+def _of_modality(kind: str, rows: pd.DataFrame) -> str:
+    best = rows.groupby("archetype", observed=True).head(_N_NAMED)
+    groups = best.groupby("archetype", observed=True)
+    named = "; ".join(f"{', '.join(feature_labels(own))} for {name}" for name, own in groups)
+    lead = f"Among the {kind} there {'is' if len(rows) == 1 else 'are'} {_markers(len(rows))}"
+    return f"{lead}, led by {named}." if named else f"{lead}."
 
 
 def _markers(n: int) -> str:

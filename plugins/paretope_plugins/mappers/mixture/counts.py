@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from paretope.plugins import Context, Expression, ExpressionBlock, Subject
+from paretope.plugins import Context, Expression, ExpressionBlock
 from paretope.toolkit import Array
 from paretope.toolkit.mixtures import gene_weights, shares_of
 from paretope.toolkit.pca import times
 from paretope.toolkit.profiles import regressed_programs
 from paretope_plugins.mappers.mixture.adapting import adapted, gene_factors, starting_model
 from paretope_plugins.mappers.mixture.model import Model
-from paretope_plugins.mappers.mixture.pair import Pair, Placed
+from paretope_plugins.mappers.mixture.pair import Fitted, Pair, Placed
 
 _SCREENINGS, _N_SCREENED = 3, 1500
 _DISTANT = 0.7  # the misfit of the best cells before any factor; platforms alone rarely reach it
@@ -29,7 +29,7 @@ def can_read(sample: Expression) -> bool:
     return bool(sample.stack(lambda block: (block.raw > 0).mean(axis=1)).mean() < 0.8)
 
 
-def learn(subject: Subject, sample: Expression, rows: Array, eligible: Array) -> dict[str, Array]:
+def learn(fitted: Fitted, sample: Expression, rows: Array, eligible: Array) -> dict[str, Array]:
     """Return the programs of the archetypes' typical cells, and the misfits of their own cells.
 
     The fit's own programs lie beyond its cells. That reach does not carry over to other data.
@@ -39,20 +39,18 @@ def learn(subject: Subject, sample: Expression, rows: Array, eligible: Array) ->
     def sums(block: ExpressionBlock, usage: Array) -> Array:
         return read(block).T @ np.column_stack([np.ones(len(usage)), usage**2])
 
-    totals, typical = np.hsplit(subject.expression.sum(sums, subject.usage), [1])
+    totals, typical = np.hsplit(fitted.expression.sum(sums, fitted.usage), [1])
     counts, k = sample.stack(read), typical.shape[1]
     typical = shares_of(typical + 1e-9, 0) + 0.5 * k / totals.sum()  # no gene is impossible
-    weights = gene_weights(counts, subject.usage[rows], typical)
+    weights = gene_weights(counts, fitted.usage[rows], typical)
     counts = counts[:, eligible]
     model = starting_model(typical[eligible], weights[eligible], totals.sum(), counts)
-    corners = subject.programs
+    corners = fitted.programs
     if corners is None:
-        corners = regressed_programs(sample, subject.usage[rows])
+        corners = regressed_programs(sample, fitted.usage[rows])
     return {
         "corners": (corners.T + 0.5 * k / totals.sum()).astype(np.float32),
-        "composition": np.array(
-            [subject.usage[rows].mean(axis=0), subject.usage[rows].std(axis=0)]
-        ),
+        "composition": np.array([fitted.usage[rows].mean(axis=0), fitted.usage[rows].std(axis=0)]),
         "totals": totals[:, 0],
         "typical": typical.astype(np.float32),
         "gene_weights": weights.astype(np.float32),

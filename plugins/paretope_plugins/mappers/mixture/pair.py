@@ -12,6 +12,14 @@ from paretope.plugins import Expression
 from paretope.toolkit import Array
 
 
+class Fitted(NamedTuple):
+    """One modality of a fit's cells, with their usages and any programs that the fit has for it."""
+
+    expression: Expression
+    usage: Array
+    programs: Array | None
+
+
 @dataclass(frozen=True)
 class Pair:
     """A reference's `state` and `genes` beside a target, whose genes have `places` among those."""

@@ -68,7 +68,8 @@ def of_panel(expression: Expression) -> Components:
     sums = expression.sum(products) / n_cells
     mean, covariance = sums[0], sums[1:] - np.outer(sums[0], sums[0])
     spread = np.sqrt(covariance.diagonal().clip(min=0))
-    scale = np.ones(n_features) if logged else np.where(spread > 1e-6 * abs(mean), spread, np.inf)
+    one_unit = logged or expression.feature_types == ("antibodies",)
+    scale = np.ones(n_features) if one_unit else np.where(spread > 1e-6 * abs(mean), spread, np.inf)
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
     if not (varies := variances > max(1e-6 * variances[-1], 1e-12)).any():
         return Components(np.zeros((n_cells, 1), np.float32), 0, np.inf)

@@ -36,7 +36,8 @@ def completed(scores: Array, present: Array, known: Array) -> Array:
     if present.all():
         return scores
     predictors = np.column_stack([known, np.ones(len(known), known.dtype)])
-    rows = np.flatnonzero(present)[bounded_rows(np.count_nonzero(present))]
+    rows = np.flatnonzero(present)
+    rows = rows[bounded_rows(len(rows))]
     slopes = np.linalg.lstsq(predictors[rows], scores[rows])[0]
     return np.where(present[:, None], scores, predictors @ slopes)
 
@@ -51,7 +52,9 @@ def joint(signals: dict[str, Array], spare: Array, edge: float) -> tuple[Array, 
     spare, mean = spare[:, : N_COMPONENTS - len(variances)], cells.mean
     scores = cells.stack(lambda block: ((block.values - mean) @ axes).astype(np.float32))
     owners = np.repeat(list(signals), [each.shape[1] for each in signals.values()])
-    parts = {f"from {kind}": variances * (axes[owners == kind] ** 2).sum(axis=0) for kind in signals}
+    parts = {
+        f"from {kind}": variances * (axes[owners == kind] ** 2).sum(axis=0) for kind in signals
+    }
     table = pd.DataFrame({"component": np.arange(len(variances)) + 1, "tested_variance": variances})
     table = table.assign(threshold=edge, kept=variances > edge, **parts)
     return np.column_stack([scores, spare]), table
