@@ -102,6 +102,12 @@ def test_cells_without_a_modality_get_no_archetype_of_their_own():
     assert len(pt.characterize(adata, "markers").details["antibodies"]) == 4 * 16
 
 
+def test_peaks_are_fitted_without_genes():
+    adata = cells(peak=PEAKS)
+    assert worst_recovery(fitted(adata, n_top_genes=300)) > 0.9
+    assert pt.get_preprocessing(adata).record["n_variable"] == 300
+
+
 def test_biotypes_are_not_modalities():
     adata = cells(rna=RNA)
     adata.var = pd.DataFrame({"feature_type": ["protein_coding", "snRNA"] * 100}, adata.var_names)

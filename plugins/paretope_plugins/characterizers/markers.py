@@ -24,6 +24,7 @@ from paretope.toolkit.score_test import Scores, score_test
 from paretope.toolkit.stats import adjust
 
 _MIN_CELLS = 20
+_ABOVE_BACKGROUND = np.log2(1.5)  # even isotype controls differ a little between types of cell
 _FLOOR = 0.01  # of a gene's mean, added to both sides of a fold change to keep it finite
 
 
@@ -55,8 +56,11 @@ class Markers(Characterizer):
             if len(rows) < _MIN_CELLS or np.count_nonzero(other.moments.std) < 2:
                 context.note(f"The {kind} are too few, or in too few cells, to be tested.")
                 continue
-            other = _on_background(other)
-            found = self._columns(other, own, _test_beside(folds, rows, other, own, codes, context))
+            panel = _on_background(other)
+            scores = _test_beside(folds, rows, panel or other, own, codes, context)
+            found = self._columns(panel or other, own, scores)
+            if panel is not None:
+                found["enriched"] &= found["log2_fold_change"] >= _ABOVE_BACKGROUND
             found |= {} if other.symbols is None else {"symbol": other.symbols.to_numpy()}
             details[kind] = tidy(subject.names, other.genes, **found)
         return Findings(gene_table(subject, **columns), details)
@@ -85,17 +89,18 @@ class Markers(Characterizer):
         }
 
 
-def _on_background(expression: Expression) -> Expression:
+def _on_background(expression: Expression) -> Expression | None:
     """Normalise counts without many zeros by their geometric mean, and then by the quiet features.
 
-    A few antibodies make up most of a cell's total, and would push all the others down.
+    A few antibodies make up most of a cell's total, and would push all the others down. Any
+    other values give None.
     """
     if expression.values != "counts":
-        return expression
+        return None
     n = len(expression.genes)
     sums = expression.stack(lambda b: np.c_[b.raw.log1p().sum(axis=1), np.diff(b.raw.indptr)])
     if sums[:, 1].mean() < n / 2:
-        return expression
+        return None
     level = np.expm1(sums[:, 0] / n)
     return replace(expression, size_factors=level / np.median(level)).steadied()
 

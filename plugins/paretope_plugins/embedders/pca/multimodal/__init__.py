@@ -10,7 +10,7 @@ from pydantic import Field
 from paretope.errors import InputError, unknown
 from paretope.plugins import Context, Embedder, Embedding, Expression, ObsColumn
 from paretope.toolkit import Array
-from paretope.toolkit.variable_genes import N_TOP_GENES
+from paretope.toolkit.variable_genes import N_TOP_GENES, variable_genes
 from paretope_plugins.embedders.pca.batches import batch_codes, harmonize
 from paretope_plugins.embedders.pca.depth_free import DepthFreePca, Names
 from paretope_plugins.embedders.pca.multimodal import components
@@ -69,7 +69,9 @@ class Multimodal(Embedder):
             embedding = _joined({kind: parts[kind] for kind in used}, depths, said, context)
             if first in used and plain is not None:
                 shared = {n: getattr(plain, n) for n in ("variable", "weights", "eligible")}
-                embedding = replace(embedding, **shared)
+            else:  # later tests take a covariance matrix of the variable features
+                shared = {"variable": variable_genes(expression, self.n_top_genes)}
+            embedding = replace(embedding, **shared)
         if batches is None:
             return embedding
         methods = f"{embedding.methods} Harmony merged the batches in {self.batch_key}."
@@ -132,15 +134,15 @@ class Multimodal(Embedder):
         used, said = [lead], []
         for kind in (each for each in parts if each != lead):
             if kind not in strong:
-                said.append(f"The {kind} are left out, since nothing in them stands above noise.")
+                said.append(f"The modality {kind!r} is left out, since it holds only noise.")
             elif self.modalities or are_related(parts[lead], parts[kind], depths[kind]):
                 used.append(kind)
             else:
                 said.append(
-                    f"The {kind} are left out, since they share nothing with the {lead}: they are "
-                    "noise, or belong to other cells. To use them anyway, name both in modalities."
+                    f"The modality {kind!r} is left out, since it shares nothing with {lead!r}, as "
+                    "if it were noise or of other cells. To use it anyway, name both in modalities."
                 )
-        return used, said if len(parts) > 1 else [f"The {lead} are the only modality."]
+        return used, said if len(parts) > 1 else [f"The only modality is {lead!r}."]
 
 
 def _joined(
