@@ -64,8 +64,8 @@ def test_results_and_modalities_come_back_whole(path, lazy):
     usage = pd.DataFrame(pt.fit(adata, 3).usage, adata.obs_names)
     assert "from antibodies" in pt.get_preprocessing(adata).dimensions
     pt.characterize(adata, "markers", sample_key=None)
-    pt.write(adata, path.with_suffix(".zarr"))
-    pt.write(pt.read(path.with_suffix(".zarr"), lazy=lazy), out := path.with_name("out.h5mu"))
+    pt.write(adata, path.with_suffix(".h5ad"))
+    pt.write(pt.read(path.with_suffix(".h5ad"), lazy=lazy), out := path.with_name("out.h5mu"))
     with mudata.set_options(pull_on_update=False):
         before, after = mudata.read_h5mu(path), mudata.read_h5mu(out)
     assert list(after.mod) == ["rna", "prot"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from anndata import AnnData
 
@@ -12,8 +12,7 @@ from paretope._store.entries import load_annotations
 from paretope.errors import PluginError
 from paretope.plugins import Reader, load_offer, offers
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Verb = TypeVar("Verb", bound=Callable[..., Any])
 
 
 def as_anndata(container: Any) -> AnnData:
@@ -38,17 +37,17 @@ def as_anndata(container: Any) -> AnnData:
         return adata
 
 
-def takes_containers(verb: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def takes_containers(verb: Verb) -> Verb:
     """Let a function of AnnData take the objects that readers know, and store its results there."""
 
     @wraps(verb)
-    def call(*arguments: Any, **keywords: Any) -> Result:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         with ExitStack() as stack:
             inner: Any = [stack.enter_context(_opened(each)) for each in arguments]
             named: Any = {n: stack.enter_context(_opened(each)) for n, each in keywords.items()}
             return verb(*inner, **named)
 
-    return call
+    return cast(Verb, call)
 
 
 def writer_of(path: Path) -> Reader | None:
