@@ -1,6 +1,6 @@
 """What is known about cells besides their expression and their embedding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from paretope._types import Array
 from paretope.errors import InputError, unknown
 
 POSITIONS = ("spatial", "X_spatial")
+_ROWS_AT_ONCE = 16_384
 
 Sections = Mapping[str, tuple[Array, Array]]
 
@@ -34,13 +35,22 @@ def numeric_matrix(obsm: Mapping[str, Any], name: str) -> Any:
     return values
 
 
+def row_blocks(graph: Any, rows: Array | None = None) -> Iterator[sparse.csr_array]:
+    """Yield successive blocks of a graph's rows, or of these rows. A block may be a view."""
+    source = Source.of(graph.tocsr() if sparse.issparse(graph) else graph)
+    source = source if rows is None else source.part(rows)
+    for start in range(0, source.shape[0], _ROWS_AT_ONCE):
+        yield sparse.csr_array(source.part(slice(start, start + _ROWS_AT_ONCE)).read())
+
+
 @dataclass(frozen=True, eq=False)
 class Annotations:
     """The `obs`, `obsm` and `obsp` of some cells, with a row for each of them in their order.
 
     A result goes out of date when something changes that its plugin has read through `column`,
-    `obsm`, `obsp`, `samples`, `spatial` or `sections`. Cells that came as an array have none of
-    these. Read them before a pass over blocks, since they do not travel to dask workers.
+    `obsm`, `obsp`, `graph_blocks`, `samples`, `spatial` or `sections`. Cells that came as an array
+    have none of these. Read them before a pass over blocks, since they do not travel to dask
+    workers.
     """
 
     _adata: Any = None
@@ -90,6 +100,27 @@ class Annotations:
         self.read.add(f"obsp/{name}")
         graph = sparse.csr_array(Source.of(graphs[name]).read(), copy=True)
         return graph if self._rows is None else graph[self._rows][:, self._rows]
+
+    @property
+    def graph_keys(self) -> list[str]:
+        """The names of the graphs in `obsp`, and of the sparse matrices in `uns`."""
+        older = [n for n, each in getattr(self._adata, "uns", {}).items() if sparse.issparse(each)]
+        return list(dict.fromkeys([*getattr(self._adata, "obsp", ()), *older]))
+
+    def graph_blocks(self, name: str) -> Iterator[sparse.csr_array]:
+        """Yield the edges between these cells in one of `graph_keys`, some rows at a time."""
+        if name not in self.graph_keys:
+            raise unknown("graph in obsp or uns", name, self.graph_keys)
+        adata, rows = self._adata, self._rows
+        part, graphs = ("obsp", adata.obsp) if name in adata.obsp else ("uns_graph", adata.uns)
+        if graphs[name].shape != (adata.n_obs, adata.n_obs):
+            raise InputError(
+                f"uns[{name!r}] has {graphs[name].shape[0]:,} rows, and there are {adata.n_obs:,} "
+                "cells. Make it anew, or move it to obsp before taking a subset of the cells."
+            )
+        self.read.add(f"{part}/{name}")
+        for block in row_blocks(graphs[name], rows):
+            yield block.copy() if rows is None else block[:, rows]
 
     @property
     def sample_key(self) -> str | None:

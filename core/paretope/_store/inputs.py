@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from paretope._data.annotations import numeric_matrix
+from paretope._data.annotations import numeric_matrix, row_blocks
 from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._store.entries import digest
@@ -18,6 +18,7 @@ from paretope._types import Array
 
 Recorded = Mapping[str, str | None]
 
+_HOMES = {"uns_graph": "uns"}  # a path that starts with `uns` names a result
 _CHANGES = {
     "cells": "it was made on other cells",
     "genes": "it was made on other genes",
@@ -54,7 +55,7 @@ class Inputs:
             # An input that is absent, such as a column that was not saved, contradicts nothing.
             if self._digest(name) not in (None, recorded[name]):
                 part, _, own = name.partition("/")
-                return f"{part}[{own!r}] has changed" if own else _CHANGES[name]
+                return f"{_HOMES.get(part, part)}[{own!r}] has changed" if own else _CHANGES[name]
         return None
 
     @cached_property
@@ -77,16 +78,22 @@ class Inputs:
         if part in ("expression", "layers"):
             hashes = self.matrix_hashes(name or None)
             return None if hashes is None else self._summed(hashes)
-        if name not in getattr(adata, part):
+        if name not in (holder := getattr(adata, _HOMES.get(part, part))):
             return None
         if part == "obs":
-            return self._column(adata.obs[name])
+            return self._column(holder[name])
         if part == "obsm":
-            return self._summed(Cells(numeric_matrix(adata.obsm, name)).fingerprints())
-        graph = sparse.csr_array(Source.of(adata.obsp[name]).read())
-        bits = graph.data.astype(np.float32).view(np.int32).astype(np.int64)
-        edges = sparse.csr_array((bits, graph.indices, graph.indptr), graph.shape)
-        return self._summed(edges @ (self._tags >> 32))
+            return self._summed(Cells(numeric_matrix(holder, name)).fingerprints())
+        return self._graph(holder[name])
+
+    def _graph(self, graph: Any) -> str:
+        if np.shape(graph) != (self.adata.n_obs,) * 2:  # nothing keeps one in `uns` in shape
+            return digest(np.shape(graph))
+        tags, hashes = self._tags >> 32, []
+        for block in row_blocks(graph):
+            bits = block.data.astype(np.float32).view(np.int32).astype(np.int64)
+            hashes.append(sparse.csr_array((bits, block.indices, block.indptr), block.shape) @ tags)
+        return self._summed(np.concatenate(hashes))
 
     def _column(self, column: pd.Series) -> str:
         """Hash a column alike for text and for the categories that files turn it into."""

@@ -18,6 +18,7 @@ _MODULES = {
     "views.region_distance": ["gradient"],
     "views.spatial_structure": ["neighbours"],
     "views.stability": ["consensus"],
+    "views.transitions": ["transitions"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
