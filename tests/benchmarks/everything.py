@@ -67,6 +67,7 @@ def resources(adata):
     given["spatial_structure"] = {"section_key": None}
     given["spatial_crosstalk"] = given["crosstalk"] | {"section_key": None}
     given["region_distance"] = {"region": "donor", "label": "0", "section_key": None}
+    given["transitions"] = {"pseudotime": "donor"}
     return given, net.drop_duplicates(), pairs
 
 

@@ -38,9 +38,13 @@ def chain(fitted_chain):
 
 @pytest.fixture(scope="module")
 def lopsided():
-    """A filled triangle with one crowded corner, and each cell's neighbours amid noise."""
+    return triangle([2, 1, 0.6])
+
+
+def triangle(concentrations):
+    """Return a filled triangle, and each cell's neighbours amid noise."""
     rng = np.random.default_rng(0)
-    usage = rng.dirichlet([2, 1, 0.6], 1500)
+    usage = rng.dirichlet(concentrations, 1500)
     points = np.column_stack([usage, np.zeros((1500, 3))]) + rng.normal(0, 0.03, (1500, 6))
     adata = AnnData(shape=(1500, 0), obsm={"points": points, "truth": usage})
     pt.fit(adata, 3, use_rep="points")
@@ -110,14 +114,22 @@ def test_turning_the_directions_round_turns_the_arrows(chain):
     assert arrows(flow(chain, "turned_graph")) == backwards
 
 
-def test_a_cycle_has_flows_but_no_source(lopsided):
-    adata, nearest = lopsided
+def test_a_cycle_has_flows_but_no_source():
+    adata, nearest = triangle([1, 1, 1])
     points, truth = adata.obsm["points"], adata.obsm["truth"]
     turning = truth * (np.roll(truth, 1, axis=1) - np.roll(truth, -1, axis=1))
     velocity = np.pad(turning, [(0, 0), (0, 3)])
     found = flow(adata, along(velocity, points, nearest))
     assert arrows(found, 0) == {*CHAIN, ("third", "first")}
     assert set(found.table["role"]) == {"passage"}
+
+
+def test_a_bystander_has_no_part_in_a_flow(lopsided):
+    adata, nearest = lopsided
+    velocity = np.tile([-1.0, 1, 0, 0, 0, 0], (adata.n_obs, 1))
+    found = flow(adata, along(velocity, adata.obsm["points"], nearest))
+    assert arrows(found, 0) == {("first", "second")}
+    assert roles(found) == {"first": "source", "second": "sink", "third": "unclear"}
 
 
 def test_branches_do_not_flow_into_each_other(lopsided):
@@ -179,7 +191,7 @@ def test_findings_go_out_of_date_with_their_matrix(chain, name):
 
 def test_scvelos_graph_is_found_and_checked_against_the_cells(chain):
     del chain.obsp["T_fwd"]
-    assert set(flow(chain).table["feature"]) == {"velocity_graph"}
+    assert set(flow(chain).table["along"]) == {"velocity_graph"}
     with pytest.raises(InputError, match="has 500 rows, and there are 400 cells"):
         flow(chain[:400].copy())
     assert "reordered" in flow(chain[::-1].copy()).notes[-1]

@@ -57,8 +57,8 @@ class TransitionsView(View):
         if found.empty:
             pair = "two archetypes" if result.archetype is None else "this archetype and another"
             sentences.append(f"No flow between {pair} stands out from steps without a direction.")
-        source = findings.table["feature"].iloc[0]
-        sentences.append(f"The directions are those of {source}, and are only as right as it is.")
+        source = findings.table["along"].iloc[0]
+        sentences.append(f"The directions come from {source!r}, and are taken as given.")
 
         def arrows(ax: Axes) -> None:
             transitions(result.adata, findings, result.archetype, key=result.placement.key, ax=ax)

@@ -72,7 +72,8 @@ class Transitions(Characterizer):
 
         sizes = patches.sum(axis=1).clip(min=1)[:, None]
         flows = self._flows(subject, changes, patches @ usage / sizes)
-        return Findings(self._balance(subject, changes, flows, name), {"flows": flows})
+        table = self._balance(subject, changes, flows).assign(along=name)
+        return Findings(table, {"flows": flows})
 
     def _flows(self, subject: Subject, changes: Changes, centres: Array) -> pd.DataFrame:
         """Give each pair a row, in the direction of its net flow."""
@@ -95,9 +96,7 @@ class Transitions(Characterizer):
         table["significant"] = table["p_adjusted"] <= self.alpha
         return table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
-    def _balance(
-        self, subject: Subject, changes: Changes, flows: pd.DataFrame, feature: str
-    ) -> pd.DataFrame:
+    def _balance(self, subject: Subject, changes: Changes, flows: pd.DataFrame) -> pd.DataFrame:
         """Give each archetype a row, with what it gains and loses."""
         names = list(subject.names)
         gain = changes.net.sum(axis=(0, 1)) / len(subject.usage)
@@ -114,7 +113,7 @@ class Transitions(Characterizer):
         role = np.select([passage, ~clear, gain > 0], ["passage", "unclear", "sink"], "source")
         columns = {"score": gain, "p_value": p_value, "p_adjusted": p_adjusted}
         columns |= {"inflow": inflow, "outflow": outflow, "role": role.astype(object)}
-        return pd.DataFrame({"archetype": names, "feature": feature, **columns})
+        return pd.DataFrame({"archetype": names, "feature": "net gain", **columns})
 
 
 def _usual_matrix(keys: list[str]) -> str:

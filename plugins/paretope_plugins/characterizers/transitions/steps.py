@@ -14,7 +14,8 @@ from paretope_plugins.characterizers.transitions.patches import Changes
 
 _N_STAGES = 128  # of equally many cells, which stand for the pseudotime's ranks
 _REACH = 0.25  # a step's usual length along a pseudotime, where archetypes lie √2 apart
-_SHARED_TIME = 2.5  # errors of pseudotime that neighbours share raise the variance this much
+# With these factors on the variance, errors that neighbours share are seldom taken for a flow.
+_SHARED_TIME, _SHARED_STEPS = 2.5, 1.4
 _N_PARTS = 8  # of each patch
 _MARGIN = 0.3  # the share by which the drift may be misjudged
 _MIN_MUTUAL = 0.05  # with fewer edges that go both ways, they are not those of nearest neighbours
@@ -49,7 +50,8 @@ def along_pseudotime(usage: Array, patches: sparse.csc_array, time: Array) -> Ch
     lead = 2 * counts.cumsum(axis=1) - counts - sizes[:, None]
     halves = np.einsum("qs,psk->pqk", lead, sums)
     net = np.einsum("pq,pqk->pk", nearness, halves + halves.transpose(1, 0, 2))
-    gross = np.einsum("pq,pqk->pk", nearness * np.outer(sizes, sizes), np.abs(offsets))
+    untied = np.outer(sizes, sizes) - counts @ counts.T
+    gross = np.einsum("pq,pqk->pk", nearness * untied, np.abs(offsets))
     # A patch holds half of each of its steps, which hides three quarters of the variance.
     return Changes(net[:, None], gross, inflation=4 * _SHARED_TIME)
 
@@ -105,13 +107,13 @@ def along_matrix(
         doubts.append(min(1, 2 * (1 - mutual)) * ((1 + 2 * _MARGIN) * inward - drift))
     shape = n_patches, _N_PARTS, usage.shape[1]
     net, gross, *doubts = np.reshape([net - drift, gross, *doubts], (-1, *shape))
-    return Changes(net, gross.sum(axis=1), _inflation(between), tuple(doubts))
+    return Changes(net, gross.sum(axis=1), _SHARED_STEPS / _cohesion(between), tuple(doubts))
 
 
-def _inflation(between: Array) -> float:
-    """Return 1 / the chance that two cells with a neighbour in common lie in the same patch."""
+def _cohesion(between: Array) -> float:
+    """Return the chance that two cells with a neighbour in common lie in the same patch."""
     between = (between + between.T) / 2
-    return 1 / np.sum(between**2 / between.sum(axis=0).clip(min=1e-300))
+    return np.sum(between**2 / between.sum(axis=0).clip(min=1e-300))
 
 
 def _by_part(both: Array, weights: Array, n_parts: int) -> sparse.csc_array:
