@@ -139,6 +139,15 @@ def test_a_group_that_fails_is_listed_and_a_mistake_is_raised(study):
     assert study.uns["paretope_by_type"] is before
 
 
+def test_a_changed_group_is_embedded_anew_as_the_others_were():
+    pt.preprocess(adata := simulated(), "pca", groupby="type", n_top_genes=100)
+    adata.obs.loc[adata.obs["type"] == RARE, "type"] = FIRST
+    adata = adata[adata.obs_names != "400"].copy()
+    assert [len(fit.rows) for fit in pt.fit(adata, 2, groupby="type").values()] == [301, 199, 100]
+    for group in pt.get_groups(adata).values():
+        assert pt.get_preprocessing(group).record["n_variable"] == 100
+
+
 def test_groups_are_embedded_as_all_cells_were():
     pt.preprocess(adata := simulated(), "pca", n_top_genes=100)
     whole = pt.fit(adata, 2)

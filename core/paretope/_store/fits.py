@@ -23,6 +23,7 @@ from paretope._store.entries import (
     with_archetypes,
 )
 from paretope._store.foreign import takes_containers
+from paretope._store.groups import stored_groupings
 from paretope._store.lineage import SELECTION, Lineage, fit_id
 from paretope._store.placements import Placement, get_keys, read_projection
 from paretope._store.space import Space
@@ -162,6 +163,8 @@ def current_fit(lineage: Lineage, key: str) -> Fit:
     if read_entry(adata, key).get("role") != "fit" or key not in adata.obsm:
         others = [name for name, role in get_keys(adata).items() if role == "fit"]
         hint = f", or pass one of the keys {', '.join(map(repr, others))}" if others else ""
+        if stored_groupings(adata):
+            hint += ", or take one group of paretope.get_groups(adata)"
         raise NoFitError(f"There is no fit under {key!r}. Call paretope.fit first{hint}.")
     lineage.require(key)
     return read_fit(adata, key)

@@ -12,7 +12,7 @@ from paretope._data.names import assembled
 from paretope._data.source import Source
 from paretope._data.splitting import split
 from paretope._store import packing
-from paretope._store.embeddings import KEY
+from paretope._store.embeddings import KEY, ROLE
 from paretope._store.entries import (
     digest,
     keys_with_role,
@@ -79,6 +79,13 @@ class Grouping:
         for number, group in enumerate(self.record.get("groups", ())):
             places += packing.sources(self.key, number, group["layout"]).values()
         return [place for place in dict.fromkeys(places) if holds(self.adata, place)]
+
+    @property
+    def latest_embedding(self) -> dict[str, Any]:
+        """The record of the latest embedding of any group. It is empty if there is none."""
+        entries = (e for own in self.entry.get("results", {}).values() for e in own.values())
+        records = [read_record(entry) for entry in entries if entry["role"] == ROLE]
+        return max(records, key=lambda record: record["order"], default={})
 
     def problem(self, name: str) -> str | None:
         """Say why the stored results are not those of this group, if they are not."""

@@ -20,6 +20,7 @@ from paretope._data.decoding import Decoding
 from paretope._data.held import held, require_unchanged, stamp
 from paretope._data.matrix import Matrix
 from paretope._data.reading import Reading, Values
+from paretope._data.scratch import release
 from paretope._data.source import Source
 from paretope._data.survey import GENE, HASH, MEAN, VALUE, Survey
 from paretope._store.entries import digest, read_entry, read_record, salt
@@ -347,7 +348,10 @@ def _glance(matrix: Any) -> tuple[Any, ...]:
 
 
 def _sample(array: Array) -> Array:
-    return array.flat[np.linspace(0, array.size - 1, min(array.size, _N_GLANCED)).astype(np.intp)]
+    places = np.linspace(0, array.size - 1, min(array.size, _N_GLANCED)).astype(np.intp)
+    sample = array.flat[places]
+    release(array)  # the system maps far more of a scratch file than was read
+    return sample
 
 
 def _checksum(array: Array) -> int:

@@ -26,7 +26,7 @@ MIN_CELLS = 20
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Returned = TypeVar("Returned", covariant=True)
-Preparation = Callable[[AnnData, Mapping[str, Any]], Callable[[AnnData], None] | None]
+Preparation = Callable[[Grouping, Mapping[str, Any]], Callable[[AnnData], None] | None]
 
 
 class Groups(Mapping[str, AnnData]):
@@ -212,7 +212,7 @@ def by_group(
 ) -> Callable[[Callable[Arguments, Result]], Verb[Arguments, Result]]:
     """Make a verb run on each group if it gets `groupby`, and on all cells otherwise.
 
-    `prepare` sees all cells and the verb's options, and returns what each group needs first.
+    `prepare` sees the groups and the verb's options, and returns what each group needs first.
     """
 
     def decorate(verb: Callable[..., Any]) -> Any:
@@ -225,11 +225,11 @@ def by_group(
                     "Pass either cells or groupby. To leave cells out of all groups, set their "
                     "label to NaN."
                 )
-            groups, first = Groups(adata, groupby), prepare and prepare(adata, options)
+            first = prepare and prepare(Grouping(adata, groupby), options)
             # An event cannot reach a worker. The client cancels the worker's tasks instead.
             own = options | {"cancel": None} if workers.active_client() else options
             call = partial(_prepared, first, dispatch, args, own)
-            found = groups.apply(call, cancel=options.get("cancel"))
+            found = Groups(adata, groupby).apply(call, cancel=options.get("cancel"))
             return found if any(each is not None for each in found.values()) else None
 
         return dispatch

@@ -21,6 +21,7 @@ from paretope._store.embeddings import KEY, ROLE, USUAL_REPS, Embedded
 from paretope._store.entries import require_free
 from paretope._store.expression import decide
 from paretope._store.foreign import takes_containers
+from paretope._store.groups import Grouping
 from paretope._store.matrices import has_expression, has_matrix
 from paretope._store.preprocessing import write_embedding
 from paretope._store.references import is_reference
@@ -143,19 +144,26 @@ def preprocess(
     write_embedding(before, embedding, decided, everything, expression, record, passed_over)
 
 
-def first_embedding(adata: AnnData, options: Mapping[str, Any]) -> Callable[[AnnData], None] | None:
-    """Return what embeds a group that has no embedding yet, in the way that all cells were."""
-    if options.get("use_rep") is not None or not has_expression(adata):
+def first_embedding(
+    grouping: Grouping, options: Mapping[str, Any]
+) -> Callable[[AnnData], None] | None:
+    """Return what embeds a group that lacks a current embedding, as the other groups were.
+
+    If none has been embedded, the model is the latest embedding of all cells.
+    """
+    if options.get("use_rep") is not None or not has_expression(grouping.adata):
         return None
-    settings = {"random_state": options.get("random_state", 0)}
-    if (made := Embedded.find(adata)) and "embedder" in made.record:
-        settings |= made.record.get("asked", {})
-        settings |= {"embedder": recreate(Embedder, made.record["embedder"])}
+    whole = Embedded.find(grouping.adata)
+    model = grouping.latest_embedding or (whole.record if whole else {})
+    settings = {"random_state": options.get("random_state", 0), **model.get("asked", {})}
+    if "embedder" in model:
+        settings["embedder"] = recreate(Embedder, model["embedder"])
     return partial(_unless_embedded, settings)
 
 
 def _unless_embedded(settings: Mapping[str, Any], group: AnnData) -> None:
-    if Embedded.find(group) is None:
+    made = Embedded.find(group)
+    if made is None or made.problem() or not made.has_same_cells():
         preprocess(group, **settings)
 
 

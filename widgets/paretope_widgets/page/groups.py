@@ -8,12 +8,14 @@ from anndata import AnnData
 import paretope as pt
 from paretope import defaults
 from paretope_widgets import results
+from paretope_widgets.current import n_genes
 from paretope_widgets.plots.findings import feature_labels
 
 _N_MARKERS = 6
 _OUTCOMES = {
-    "archetypes": "Archetypes were found in",
-    "no archetypes": "There are no reliable archetypes in",
+    "archetypes": "There are reliable archetypes in",
+    "unreliable": "There are archetypes, of which none is reliable, in",
+    "no archetypes": "There are no archetypes in",
     "too small": "There are too few cells to fit in",
     "failed": "The analysis failed for",
     "out of date": "The results are out of date for",
@@ -35,7 +37,7 @@ def overview(groups: pt.Groups, key: str) -> dict[str, Any]:
         "groupby": groups.groupby,
         "opening": _opening(groups, table),
         "rows": rows,
-        "recurrence": _recurrence(table, programs),
+        "recurrence": _recurrence(groups, key, table, programs),
         "programs": {
             name: members.to_dict("records")
             for name, members in programs.groupby("program", sort=False)
@@ -70,15 +72,19 @@ def _opening(groups: pt.Groups, table: pd.DataFrame) -> list[str]:
     ]
     if n_unlabelled := groups.adata.n_obs - n_cells:
         said[0] += f" Another {n_unlabelled:,} have no label, and are left out."
+    unreliable = (table["outcome"] == "archetypes") & table["n_reliable"].isin([0])
+    outcomes = table["outcome"].mask(unreliable.to_numpy(bool), "unreliable")
     for outcome, words in _OUTCOMES.items():
-        if len(names := table["group"][table["outcome"] == outcome]):
-            said.append(f"{words} {len(names)}: {', '.join(names)}.")
+        if len(names := table["group"][outcomes == outcome]):
+            said.append(f"{words} {len(names)} of them: {', '.join(names)}.")
     return said
 
 
-def _recurrence(table: pd.DataFrame, programs: pd.DataFrame) -> str:
-    if (table["outcome"] == "archetypes").sum() < 2:
+def _recurrence(groups: pt.Groups, key: str, table: pd.DataFrame, programs: pd.DataFrame) -> str:
+    if len(names := list(table["group"][table["outcome"] == "archetypes"])) < 2:
         return "Fewer than two groups have archetypes, so none can recur."
-    if not (n := programs["program"].nunique()):
-        return "No archetype of one group was found again in another."
-    return f"{n} {'program is' if n == 1 else 'programs are'} found in more than one group."
+    if n := programs["program"].nunique():
+        return f"{n} {'program is' if n == 1 else 'programs are'} found in more than one group."
+    if not n_genes(groups.adata) or pt.get_fit(groups[names[0]], key).unit == "rows":
+        return "Whether archetypes recur is told from many genes, which these data lack."
+    return "No archetype of one group was found again in another."
