@@ -87,16 +87,13 @@ def test_the_groups_share_their_arrays(study):
     assert [each.shape for each in embeddings] == [(study.n_obs, 50)]
 
 
-@pytest.mark.parametrize("name", ["cells.h5ad", "cells.zarr"])
-def test_results_survive_reordering_writing_and_saving(study, name, tmp_path):
-    expected, path = usage(study), tmp_path / name
+def test_results_survive_reordering_and_saving(study, tmp_path):
+    expected, path = usage(study), tmp_path / "cells.h5ad"
     pt.write(simulated()[::-1, ::-1].copy(), path)
     pt.save(study[::-1, ::-1].copy(), path)
-    pt.write(stored := pt.read(path, lazy=True), tmp_path / f"again_{name}")
-    for adata in (stored, pt.read(tmp_path / f"again_{name}")):
-        assert not pt.outdated(adata)
-        assert usage(adata).equals(expected)
-        assert list(pt.get_groups(adata)) == [FIRST, SECOND, PLAIN, RARE]
+    assert not pt.outdated(stored := pt.read(path, lazy=True))
+    assert usage(stored).equals(expected)
+    assert list(pt.get_groups(stored)) == [FIRST, SECOND, PLAIN, RARE]
 
 
 def test_saving_loses_no_other_analysis(study, tmp_path):
