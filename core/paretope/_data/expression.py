@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from paretope._data.annotations import Annotations
+from paretope._data.baselines import Baselines
 from paretope._data.blocks import Visit
 from paretope._data.features import GENES
 from paretope._data.matrix import Matrix
@@ -115,6 +116,8 @@ class Expression:
     """These are the genes' identifiers, where `genes` are symbols and `var` has identifiers."""
     feature_types: tuple[str, ...] = (GENES,)
     """These say what the columns are, such as `"genes"`, `"antibodies"` or `"peaks"`."""
+    baselines: Baselines | None = None
+    """These are the baselines that the counts have been divided by. See `over`."""
 
     @property
     def n_cells(self) -> int:
@@ -137,6 +140,12 @@ class Expression:
     def other_modalities(self) -> dict[str, "Expression"]:
         """Return the same cells in each further modality. One that lacks it has size factor 0."""
         return {} if self.values == "traits" else self.annotations.modalities(self.feature_types)
+    @property
+    def offsets(self) -> tuple[Array, Array]:
+        """Each cell's sample, and the samples' offsets. Without `baselines`, one row of zeros."""
+        if self.baselines is None:
+            return np.zeros(self.n_cells, np.int8), np.zeros((1, len(self.genes)))
+        return self.baselines.samples, self.baselines.offsets.astype(np.float64)
 
     def matching(self, pattern: re.Pattern[str]) -> Array:
         """Return a mask of the genes in whose name or symbol a regular expression is found."""
@@ -155,6 +164,7 @@ class Expression:
             size_factors=self.size_factors[rows],
             depth=self.depth[rows],
             annotations=self.annotations.subset(rows),
+            baselines=self.baselines and self.baselines.subset(rows),
         )
 
     def of_genes(self, columns: Array) -> "Expression":
@@ -167,7 +177,15 @@ class Expression:
             ids=None if self.ids is None else self.ids[columns],
             variable=None if self.variable is None else self.variable[columns],
             eligible=None if self.eligible is None else self.eligible[columns],
+            baselines=self.baselines and self.baselines.of_genes(columns),
         )
+
+    def over(self, baselines: Baselines | None) -> "Expression":
+        """Return these cells with any counts divided by their samples' factors."""
+        if baselines is None or self.values != "counts":
+            return self if baselines is None else replace(self, baselines=baselines)
+        matrix = replace(self.matrix, baselines=baselines)
+        return replace(self, matrix=matrix, baselines=baselines, whole=False)
 
     def as_traits(self) -> "Expression":
         """Return the values as they are stored, whatever they look like."""

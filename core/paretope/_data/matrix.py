@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from paretope._data.baselines import Baselines
 from paretope._data.blocks import Blocks, Visit
 from paretope._data.decoding import Decoding
 from paretope._data.held import require_unchanged
@@ -23,12 +24,13 @@ _BLOCK_ENTRIES = 1 << 23  # a block is small even if it is dense
 class Matrix:
     """Some rows of a matrix. `places` gives each stored column's place, or -1 to leave it out.
 
-    Columns with one place are summed, after any `decoding`.
+    Columns with one place are summed, after any `decoding`, and then divided by any `baselines`.
     """
 
     blocks: Blocks
     places: Array
     decoding: Decoding | None = None
+    baselines: Baselines | None = None
 
     @classmethod
     def of(cls, array: Any) -> "Matrix":
@@ -47,13 +49,15 @@ class Matrix:
     def subset(self, rows: Array | slice) -> "Matrix":
         """Return the given rows, which must ascend."""
         blocks = Blocks(self.blocks.source.part(rows), self.blocks.size)
-        return Matrix(blocks, self.places, self.decoding and self.decoding.subset(rows))
+        decoding = self.decoding and self.decoding.subset(rows)
+        return Matrix(blocks, self.places, decoding, self.baselines and self.baselines.subset(rows))
 
     def of_columns(self, columns: Array) -> "Matrix":
         """Return the given distinct columns, in that order."""
         new = np.full(self.places.max() + 2, -1)
         new[columns] = np.arange(len(columns))
-        return replace(self, places=new[self.places])
+        baselines = self.baselines and self.baselines.of_genes(columns)
+        return replace(self, places=new[self.places], baselines=baselines)
 
     def visiting(self, function: Callable[..., Any], *, as_stored: bool = False) -> Visit:
         """Return a visit of `blocks` that gives `function` float64 CSR, with sorted columns.
@@ -62,13 +66,15 @@ class Matrix:
         """
         whole = as_stored and np.array_equal(self.places, np.arange(len(self.places)))
         places = self.places.astype(np.int32)
-        return partial(_visit, function, places, self.decoding, whole and self.decoding is None)
+        steps = self.decoding, self.baselines
+        return partial(_visit, function, places, *steps, whole and not any(steps))
 
 
 def _visit(
     function: Callable[..., Any],
     places: Array,
     decoding: Decoding | None,
+    baselines: Baselines | None,
     as_stored: bool,
     rows: slice,
     values: Any,
@@ -96,6 +102,8 @@ def _visit(
     if decoding:
         decoding.finish(block, rows)
     block.sum_duplicates()
+    if baselines:
+        baselines.divide(block, rows)
     return function(rows, block, *own)
 
 

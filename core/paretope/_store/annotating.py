@@ -43,7 +43,8 @@ def annotations_of(
         return {each.name: (each.rows, each.coordinates) for each in found}
 
     rows = None if rows is None or len(rows) == adata.n_obs else rows
-    batch_key = made.record.get("batch_key") if (made := Embedded.find(adata)) else None
+    made = Embedded.find(adata)
+    batch_key = made and (made.record.get("batch_key") or made.record.get("baseline_key"))
 
     def chosen() -> Candidate:
         return source or source_of(adata, made, None)

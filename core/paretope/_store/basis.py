@@ -9,6 +9,7 @@ from paretope._data.annotations import Annotations
 from paretope._data.expression import Expression
 from paretope._store.entries import digest
 from paretope._store.expression import expression_layer, read_expression, with_moments
+from paretope._store.genes import gene_rows
 from paretope._store.matrices import has_matrix, memory_of
 from paretope._store.space import Space
 from paretope._types import Array
@@ -37,7 +38,8 @@ def basis_of(
             if own is not None:
                 raise
             return None
-        return with_moments(made, replace(found.subset(rows), annotations=annotations))
+        found = with_moments(made, replace(found.subset(rows), annotations=annotations))
+        return found.over(own and own.baselines(rows, gene_rows(adata, own)))
 
     identity = space.axes or digest(space.all_cells(adata).fingerprints())
     settings = own.record["order"] if own and "order" in own.record else None

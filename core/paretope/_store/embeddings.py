@@ -7,6 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from paretope._data.annotations import numeric_matrix
+from paretope._data.baselines import Baselines
 from paretope._data.cells import Cells
 from paretope._data.source import Source
 from paretope._data.survey import HASH, Survey
@@ -24,6 +25,7 @@ MEAN, STD, VARIABLE, ELIGIBLE = "_mean", "_std", "_variable", "_eligible"  # var
 SET_ASIDE = "_set_aside"  # var
 PASSED_OVER = "_passed_over"  # obs
 LOADINGS = "_loadings"  # varm
+BASELINE, FACTORS, OFFSETS = "_baseline", "_factors", "_offsets"  # obs, varm, varm
 FINGERPRINTS = "_fingerprints"  # obsm: a column for each of the entry's embeddings
 
 
@@ -69,10 +71,10 @@ class Embedded:
     def places(self) -> list[tuple[str, str]]:
         """Where its parts lie, such as `("obsm", "X_pca")`."""
         parts = {
-            "obs": (SIZE_FACTOR, DEPTH, WEIGHT, UNIT, PASSED_OVER),
+            "obs": (SIZE_FACTOR, DEPTH, WEIGHT, UNIT, PASSED_OVER, BASELINE),
             "var": (MEAN, STD, VARIABLE, ELIGIBLE, SET_ASIDE),
             "obsm": (FINGERPRINTS, MATRIX),
-            "varm": (LOADINGS,),
+            "varm": (LOADINGS, FACTORS, OFFSETS),
         }
         named = [(part, self.prefix + end) for part, ends in parts.items() for end in ends]
         return [*named, *(("obsm", rep) for rep in self.own_reps())]
@@ -80,6 +82,15 @@ class Embedded:
     def part(self, where: str, suffix: str) -> Any:
         """Return one of its parts, or None if that is gone."""
         return getattr(self.adata, where).get(self.prefix + suffix)
+
+    def baselines(self, rows: Array, genes: Array) -> Baselines | None:
+        """Return the samples' baselines for some rows of `obs` and `var`, if it has any."""
+        samples, tables = self.part("obs", BASELINE), (FACTORS, OFFSETS)
+        if samples is None or any(self.part("varm", name) is None for name in tables):
+            return None
+        factors, offsets = (np.asarray(self.part("varm", name))[genes].T for name in tables)
+        key = self.record.get("baseline_key") or ""
+        return Baselines(samples.to_numpy(np.intp)[rows], factors.copy(), offsets.copy(), key)
 
     def own_reps(self, only: str | None = None) -> list[str]:
         """List its embeddings that are unchanged, and so not the user's."""

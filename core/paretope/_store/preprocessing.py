@@ -148,6 +148,8 @@ def write_embedding(
         "methods": embedding.methods,
         "notes": context.notes,
     }
+    if embedding.baselines is not None:
+        record["baseline_key"] = embedding.baselines.key
     entry: dict[str, Any] = {"role": stored.ROLE, "record": to_record(**record)}
     if embedding.dimensions is not None:
         entry["dimensions"] = pack_table(embedding.dimensions)
@@ -159,7 +161,8 @@ def write_embedding(
     adata.obs[prefix + stored.DEPTH] = everything.depth
     for name, column in {stored.MEAN: mean, stored.STD: std, stored.VARIABLE: variable}.items():
         adata.var[prefix + name] = per_gene(decided.gene_rows, column)
-    drop_columns(adata, [prefix + stored.WEIGHT, prefix + stored.UNIT, prefix + stored.PASSED_OVER])
+    optional = stored.WEIGHT, stored.UNIT, stored.PASSED_OVER, stored.BASELINE
+    drop_columns(adata, [prefix + name for name in optional])
     if passed_over.any():
         adata.obs[prefix + stored.PASSED_OVER] = passed_over
     if decided.units is not None:
@@ -174,7 +177,13 @@ def write_embedding(
     if embedding.eligible is not None:
         adata.var[prefix + stored.ELIGIBLE] = per_gene(decided.gene_rows, embedding.eligible)
     adata.var[GENE_ID] = gene_ids(adata)
-    adata.varm.pop(prefix + stored.LOADINGS, None)
+    for name in (stored.LOADINGS, stored.FACTORS, stored.OFFSETS):
+        adata.varm.pop(prefix + name, None)
+    if (baselines := embedding.baselines) is not None:
+        samples = for_all_cells(baselines.samples[:, None], rows, adata.n_obs, 0)
+        adata.obs[prefix + stored.BASELINE] = samples[:, 0].astype(np.int32)
+        adata.varm[prefix + stored.FACTORS] = per_gene(decided.gene_rows, baselines.factors.T)
+        adata.varm[prefix + stored.OFFSETS] = per_gene(decided.gene_rows, baselines.offsets.T)
     if embedding.loadings is not None:
         adata.varm[prefix + stored.LOADINGS] = per_gene(decided.gene_rows, embedding.loadings)
     for name in own:

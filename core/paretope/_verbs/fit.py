@@ -16,6 +16,7 @@ from paretope._store.entries import require_free
 from paretope._store.expression import read_expression
 from paretope._store.fits import Fit, read_fit
 from paretope._store.foreign import takes_containers
+from paretope._store.genes import gene_rows
 from paretope._store.lineage import Lineage
 from paretope._store.new_fits import NewFit
 from paretope._store.space import Space
@@ -153,6 +154,7 @@ def _refined(
     plugin = create(Optimizer, name)
     expression = read_expression(adata, replace(context, quiet=True), made).subset(setup.rows)
     made.require_current()  # that pass may have seen an edit that a glance had missed
+    expression = expression.over(made.baselines(setup.rows, gene_rows(adata, made)))
     refined = refine(model, plugin, replace(expression, annotations=setup.annotations), context)
     if refined is not model:
         record["refiner"] = provenance(plugin)

@@ -74,7 +74,8 @@ def preprocess(
             embedder names it, and the default embedder's name for it is `X_pca`.
         random_state: Seeds every random choice.
         cancel: Set it, from another thread, to stop.
-        **parameters: The embedder's parameters, such as `n_top_genes`, `n_dims` or `batch_key`.
+        **parameters: The embedder's parameters, such as `n_top_genes` or `n_dims`. `baseline_key`
+            names the `obs` column of samples, to find the programs that they share.
 
     Returns:
         Nothing. The embedding is written to `obsm`, its record to `uns`, and the size factors and
@@ -185,6 +186,11 @@ def _check(plugin: Embedder, result: Any, expression: Expression) -> None:
         is_matrix(result.weights, n_cells) and result.weights.min() > 0
     )
     require(plugin, valid, "it must give each cell a positive weight, or none")
+    if (own := result.baselines) is not None:
+        valid = all(is_matrix(e, len(own.factors), n_genes) for e in (own.factors, own.offsets))
+        valid = valid and own.factors.min() > 0 and is_matrix(own.samples, n_cells)
+        valid = valid and np.isin(own.samples, range(len(own.factors))).all()
+        require(plugin, valid, "baselines must give each cell a row of positive factors")
     require(plugin, is_state(result.state), "state must hold numeric arrays")
     valid = result.dimensions is None or isinstance(result.dimensions, pd.DataFrame)
     require(plugin, valid, "dimensions must be a DataFrame")

@@ -3,6 +3,7 @@
 from numba.core import event
 
 from paretope._data.annotations import Annotations
+from paretope._data.baselines import Baselines
 from paretope._data.cells import BLOCK_ROWS, Block, Cells
 from paretope._data.expression import Expression, ExpressionBlock
 from paretope.plugins._base import CONTRACT, Layer, ObsColumn, ObsmKey, ObspKey, Plugin
@@ -56,6 +57,7 @@ __all__ = [
     "CONTRACT",
     "LAZY_BYTES",
     "Annotations",
+    "Baselines",
     "Basis",
     "Block",
     "Cells",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
+from paretope._data.baselines import Baselines
 from paretope._data.expression import Expression, ExpressionBlock
 from paretope._types import Array
 from paretope.plugins._base import Plugin
@@ -44,6 +45,8 @@ class Embedding:
     """Sentences for the report's methods. By default the plugin's summary is shown."""
     relearnable: bool = True
     """False says that `Embedder.relearn` does not give coordinates like these."""
+    baselines: Baselines | None = None
+    """What was taken out for each sample. The `refiner` and a `Basis` get expression over them."""
 
 
 class Embedder(Plugin):

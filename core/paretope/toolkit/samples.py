@@ -1,5 +1,6 @@
 """Columns of `obs` as covariates, and tests that count samples rather than cells."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple
 
@@ -17,6 +18,10 @@ from paretope.toolkit.stats import t_of_correlation, t_p_value, welch_of_samples
 
 __all__ = ["ASK", "Columns", "SampleKey", "is_numeric", "sample_codes", "testable_columns"]
 
+_CONDITION = re.compile(
+    r"condition|treat|stim|genotype|disease|diagnos|perturb|time|stage|(?<![a-z])(day|age)",
+    re.IGNORECASE,
+)
 ASK = "auto"
 """As a `sample_key`, this asks for an error where a column seems to hold samples."""
 Columns = Annotated[
@@ -81,6 +86,11 @@ def is_numeric(column: pd.Series) -> bool:
         (True, False)
     """
     return column.dtype.kind in "iuf"
+
+
+def condition_columns(obs: pd.DataFrame) -> list[str]:
+    """List the columns that are named like conditions, such as `treatment` or `day`."""
+    return [name for name in obs if _CONDITION.search(str(name))]
 
 
 def testable_columns(subject: Subject) -> list[str]:

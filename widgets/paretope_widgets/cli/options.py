@@ -214,6 +214,11 @@ def _add_run(run: ArgumentParser) -> None:
         help="Analyse each group in this obs column, such as each cell type, on its own.",
     )
     add(
+        "--baseline-key",
+        metavar="COL",
+        help="Give each sample in this obs column a baseline, and fit the programs they share.",
+    )
+    add(
         "--batch-key", metavar="COL", help="Have the embedder merge the batches in this obs column."
     )
     _add_space(add)

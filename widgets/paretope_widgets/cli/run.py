@@ -114,10 +114,13 @@ def _configured(
     adata: AnnData, tissue: AnnData | None, options: Namespace, settings: Settings
 ) -> Analysis:
     """Configure every plugin, so that a mistake shows before the work, and return that work."""
-    embedder = settings.create(Embedder, options.embedder, batch_key=options.batch_key)
-    if options.batch_key is not None and "batch_key" not in embedder.parameters():
-        name = shortest("embedder", options.embedder)
-        raise InputError(f"The embedder {name!r} cannot merge batches. Leave out --batch-key.")
+    merging = {"batch_key": options.batch_key, "baseline_key": options.baseline_key}
+    kept = options.baseline_key and options.condition
+    embedder = settings.create(Embedder, options.embedder, **merging, condition=kept)
+    for parameter in filter(merging.get, merging):
+        if parameter not in embedder.parameters():
+            name, option = shortest("embedder", options.embedder), parameter.replace("_", "-")
+            raise InputError(f"The embedder {name!r} cannot merge batches. Leave out --{option}.")
     recipe: dict[str, Any] = {
         "initializer": settings.create(Initializer, options.initializer),
         "optimizer": settings.create(Optimizer, options.optimizer),
@@ -170,6 +173,10 @@ def _configured(
                     pt.characterize(
                         adata, each, random_state=options.seed, **results.key_added(name)
                     )
+        if options.baseline_key and fit.n_archetypes > 1 and defaults.SHARING not in asked:
+            with steps.attempt(_label(defaults.SHARING), asked=False):
+                for row in pt.characterize(adata, defaults.SHARING).table.itertuples():
+                    say(f"{row.archetype} is found in {row.n_found} of {row.n_samples} samples.")
         if fit.unit == "rows" and defaults.COVARIATES not in asked:
             # Each row of a table is an individual, unless --sample-key says otherwise.
             with steps.attempt(_label(defaults.COVARIATES), asked=False):
@@ -211,8 +218,9 @@ def _check_options(adata: AnnData, tissue: AnnData | None, options: Namespace) -
             "--spatial maps one fit, and --groupby makes one for each group. In Python, pass one "
             "of paretope.get_groups to paretope.project."
         )
-    if options.batch_key is not None and options.batch_key not in adata.obs:
-        raise unknown("obs column", options.batch_key, adata.obs.columns)
+    for column in (options.batch_key, options.baseline_key):
+        if column is not None and column not in adata.obs:
+            raise unknown("obs column", column, adata.obs.columns)
     if options.n_archetypes is not None and not 1 <= options.n_archetypes <= MAX_ARCHETYPES:
         raise InputError(f"-k must be from 1 to {MAX_ARCHETYPES}; got {options.n_archetypes}.")
     if options.section_key is not None:

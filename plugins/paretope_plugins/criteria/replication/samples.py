@@ -1,18 +1,13 @@
 """Which archetypes are more than one sample's own."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from paretope.plugins import Annotations
 from paretope.toolkit import Array
+from paretope.toolkit.samples import condition_columns
 from paretope.toolkit.usage import count_purest
 
-_CONDITION = re.compile(
-    r"condition|treat|stim|genotype|disease|diagnos|perturb|time|stage|(?<![a-z])(day|age)",
-    re.IGNORECASE,
-)
 _ELSEWHERE = 0.1  # of the cells that other samples would have if all were alike
 _MIN_SAMPLES = 4  # fewer may well be one of each condition
 
@@ -22,7 +17,7 @@ def design(annotations: Annotations, condition: str | None) -> tuple[Array, Arra
     samples = annotations.samples
     if samples is None or samples.max() + 1 < _MIN_SAMPLES:
         return None
-    names = [name for name in annotations.obs if _CONDITION.search(str(name))]
+    names = condition_columns(annotations.obs)
     conditions = np.zeros(len(samples), np.int64)
     for name in names if condition is None else [condition]:
         codes, levels = pd.factorize(annotations.column(name))

@@ -20,16 +20,20 @@ class Axes(NamedTuple):
     """A linear map from log values to coordinates, and what the PCA saw."""
 
     loadings: Array
-    mean: Array
+    centres: Array
+    """Samples × genes: the mean, plus each sample's offset."""
     variances: Array
     gene_variances: Array
     removed: Array
     """Genes × up to 3 orthonormal directions of depth. The loadings are orthogonal to them."""
 
     def place(self, expression: Expression) -> Array:
-        """Return any cells' coordinates."""
-        loadings, offset = self.loadings, self.mean @ self.loadings
-        return expression.stack(lambda b: (times(b.log, loadings) - offset).astype(np.float32))
+        """Return the cells' coordinates."""
+        loadings, origins = self.loadings, self.centres @ self.loadings
+        return expression.stack(
+            lambda block, own: (times(block.log, loadings) - origins[own]).astype(np.float32),
+            expression.offsets[0],
+        )
 
 
 def cell_weights(depth: Array) -> Array:
@@ -46,6 +50,18 @@ def principal_axes(expression: Expression, weights: Array, n: int) -> Axes:
         lambda block, own: scaled_rows(block.log, np.sqrt(own)), shares, add=add_products
     )
     mirror(matrix)
+    samples, offsets = expression.offsets
+    offsets, n_samples = _centred(offsets, samples, shares), len(offsets)
+    if n_samples > 1:
+        sums = expression.sum(
+            lambda block, own, parts: (
+                members_of(own, n_samples).multiply(parts) @ block.log
+            ).toarray(),
+            samples,
+            shares,
+        )
+        taken = offsets.T @ (sums - np.bincount(samples, shares, n_samples)[:, None] * offsets / 2)
+        matrix -= taken + taken.T
     removed = _depth_directions(detected / expression.n_cells, expression.values == "scaled")
     # Centring and both projections are one update of low rank.
     pulled = matrix @ removed - np.outer(mean, mean @ removed)
@@ -54,33 +70,56 @@ def principal_axes(expression: Expression, weights: Array, n: int) -> Axes:
     n = max(min(n, len(mean) - removed.shape[1], len(shares) - 1), 1)
     with single_threaded_blas():  # in single precision, the number of threads would show
         variances, loadings = leading_components(matrix.astype(np.float32), n, 1e-6)
-    return Axes(loadings.astype(np.float64), mean, variances, matrix.diagonal().copy(), removed)
+    return Axes(
+        loadings.astype(np.float64), mean + offsets, variances, matrix.diagonal().copy(), removed
+    )
 
 
 def scores_by_rows(expression: Expression, rows: Array, weights: Array, n: int) -> Array:
-    """Return all cells on about the axes that `principal_axes` would find in some of them.
+    """Return all cells on about the axes that `principal_axes` would find in some of them."""
+    everyone = expression.stack(lambda block: block.log)
+    log, shares, (samples, offsets) = everyone[rows], weights / weights.sum(), expression.offsets
+    centres = shares @ log + _centred(offsets, samples[rows], shares)
+    loadings = axes_in_memory(log, shares, n, expression.values == "scaled", centres, samples[rows])
+    return (times(everyone, loadings) - (centres @ loadings)[samples]).astype(np.float32)
+
+
+def axes_in_memory(
+    log: sparse.csr_array, shares: Array, n: int, scaled: bool, centres: Array, samples: Array
+) -> Array:
+    """Return the loadings of up to `n` axes, with each cell measured from its sample's centre.
 
     For cells that fit in memory, a block Krylov search is several times faster than their
     covariance matrix.
     """
-    everyone = expression.stack(lambda block: block.log)
-    log, shares = everyone[rows], weights / weights.sum()
-    by_gene, mean, scaled = log.T.tocsr(), shares @ log, expression.values == "scaled"
+    by_gene, n_genes = log.T.tocsr(), log.shape[1]
     detected = _detected(log, log.min(axis=0).toarray().ravel() if scaled else None)
-    known = _depth_directions(detected / len(rows), scaled)
+    known = _depth_directions(detected / len(shares), scaled)
     n_removed, parts = known.shape[1], list[Array]()
-    directions = np.random.default_rng(0).normal(size=(len(mean), _BLOCK))
-    while known.shape[1] < min(len(mean), _SEARCHED * n):
+    directions = np.random.default_rng(0).normal(size=(n_genes, _BLOCK))
+    while known.shape[1] < min(n_genes, _SEARCHED * n):
         if parts:
-            directions = times(by_gene, parts[-1] * shares[:, None])
-        directions = directions[:, : len(mean) - known.shape[1]]
+            pulls = parts[-1] * shares[:, None]
+            directions = times(by_gene, pulls)
+            if len(centres) > 1:  # about a single mean, the pulls sum to zero
+                directions = directions - centres.T @ (members_of(samples, len(centres)) @ pulls)
+        directions = directions[:, : n_genes - known.shape[1]]
         for _ in range(2):  # where the cells span no more directions, once leaves only rounding
             directions = np.linalg.qr(directions - known @ (known.T @ directions))[0]
         known = np.column_stack([known, directions])
-        parts.append(times(log, directions) - mean @ directions)
+        parts.append(times(log, directions) - (centres @ directions)[samples])
     scores = np.column_stack(parts) * np.sqrt(shares)[:, None]
-    loadings = known[:, n_removed:] @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :n]
-    return (times(everyone, loadings) - mean @ loadings).astype(np.float32)
+    return known[:, n_removed:] @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :n]
+
+
+def members_of(samples: Array, n_samples: int) -> sparse.csr_array:
+    """Return the samples × cells matrix that sums each sample's cells."""
+    entries = np.ones(len(samples)), (samples, np.arange(len(samples)))
+    return sparse.csr_array(entries, (n_samples, len(samples)))
+
+
+def _centred(offsets: Array, samples: Array, shares: Array) -> Array:
+    return offsets - np.bincount(samples, shares, len(offsets)) @ offsets
 
 
 def _mean_and_detection(expression: Expression, shares: Array) -> Array:

@@ -10,14 +10,16 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from paretope.errors import InputError, unknown
-from paretope.plugins import Context, Embedding, Expression
+from paretope.plugins import Context, Embedding, Expression, ObsColumn
 from paretope.toolkit import Array
 from paretope.toolkit.counts import Counts, eligible_genes
 from paretope.toolkit.genes import find_gene, match_genes
 from paretope.toolkit.sampling import bounded_rows
 from paretope.toolkit.variable_genes import variable_genes
 from paretope_plugins.embedders.pca.axes import Axes, cell_weights, principal_axes, scores_by_rows
+from paretope_plugins.embedders.pca.baselines import over_baselines
 from paretope_plugins.embedders.pca.batches import harmonize
+from paretope_plugins.embedders.pca.design import Design
 from paretope_plugins.embedders.pca.dimensions import shuffled_pca
 from paretope_plugins.embedders.pca.noise import noise_edges
 from paretope_plugins.embedders.pca.plain import Pca
@@ -53,9 +55,20 @@ class DepthFreePca(Pca):
     straighten: Annotated[
         bool, Field(description="Correct the usages of each fit by the likelihood of the counts.")
     ] = True
+    baseline_key: Annotated[
+        ObsColumn | None,
+        Field(
+            description="Each sample in this column gets a baseline, and all share the programs."
+        ),
+    ] = None
+    condition: Annotated[
+        ObsColumn | None,
+        Field(description="The baselines keep the effect of this. By default it is looked for."),
+    ] = None
 
     def embed(self, expression: Expression, context: Context) -> Embedding:
         """Return the components, and with `batch_key` also Harmony's correction of them."""
+        design, baselines = self._design(expression, context), None
         batches, allowed = self._batches(expression), self._allowed(expression, context)
         own = self._own_genes(expression, context)
         if own is not None and not (own & allowed).any():
@@ -66,7 +79,10 @@ class DepthFreePca(Pca):
                 super().embed(expression.of_genes(np.flatnonzero(eligible)), context), eligible
             )
         with context.progress("Preprocessing", 3) as advance:
-            usable, has_counts = _normalised(expression, allowed)
+            if design is None:
+                usable = _normalised(expression, allowed)
+            else:
+                usable, baselines = over_baselines(expression, allowed, design, context)
             if own is None:
                 variable = variable_genes(usable, self.n_top_genes)
             else:
@@ -85,6 +101,9 @@ class DepthFreePca(Pca):
         ]
         if n_left_out := np.count_nonzero(~allowed):
             methods.append(f"{n_left_out:,} technical or excluded genes were left out of them.")
+        if design is not None:
+            methods.append(design.sentence)
+            context.note(design.sentence)
         table, dims = None, list(range(min(self.n_dims or 0, scores.shape[1])))
         if self.n_dims is None:
             table = self._dimensions(axes, chosen, scores, weights, context)
@@ -104,10 +123,12 @@ class DepthFreePca(Pca):
             dimensions=table,
             weights=weights,
             extra_dims=_EXTRA_DIMS if self.n_dims is None else None,
-            refiner="paretope:mixture" if self.straighten and has_counts else None,
+            refiner="paretope:mixture"
+            if self.straighten and expression.values == "counts"
+            else None,
             methods=" ".join(methods),
         )
-        return replace(_spread(embedding, allowed), eligible=eligible)
+        return replace(_spread(embedding, allowed), eligible=eligible, baselines=baselines)
 
     def relearn(self, expression: Expression, rows: Array, n_dims: int) -> Array | None:
         """Return all cells on axes of the same genes, which only the cells in `rows` decided."""
@@ -115,6 +136,16 @@ class DepthFreePca(Pca):
             return None
         chosen = expression.of_genes(np.flatnonzero(expression.variable))
         return scores_by_rows(chosen, rows, cell_weights(expression.depth)[rows], n_dims)
+
+    def _design(self, expression: Expression, context: Context) -> Design | None:
+        if self.baseline_key is None:
+            return None
+        if expression.values == "traits":
+            raise InputError("baseline_key is for the expression of genes, and these are traits.")
+        if self.batch_key is not None or self.dimension_rule == "paper":
+            other = "batch_key" if self.batch_key else "dimension_rule='paper'"
+            raise InputError(f"baseline_key does not go with {other}. Leave out one of them.")
+        return Design.of(expression.annotations, self.baseline_key, self.condition, context)
 
     def _allowed(self, expression: Expression, context: Context) -> Array:
         everything = np.ones(len(expression.genes), bool)
@@ -171,11 +202,11 @@ class DepthFreePca(Pca):
         return pd.DataFrame({"component": np.arange(1, len(kept) + 1), **columns, "kept": kept})
 
 
-def _normalised(expression: Expression, genes: Array) -> tuple[Expression, bool]:
+def _normalised(expression: Expression, genes: Array) -> Expression:
     """Return a mask's genes, normalised among themselves if their counts can be had."""
     if (counts := Counts.of(expression, genes)) is not None:
-        return counts.expression, True
-    return expression if genes.all() else expression.of_genes(np.flatnonzero(genes)), False
+        return counts.expression
+    return expression if genes.all() else expression.of_genes(np.flatnonzero(genes))
 
 
 def _spread(embedding: Embedding, genes: Array) -> Embedding:

@@ -18,16 +18,20 @@ def noise_edges(
     Noise is independent, with a variance for each gene and each cell. Those are what the earlier
     components leave: a shuffle would count a marker's signal as noise, and hide the later ones.
     """
-    mean, removed, shares = axes.mean, axes.removed, weights / weights.sum()
+    centres, removed, shares = axes.centres, axes.removed, weights / weights.sum()
 
-    def spread(block: ExpressionBlock) -> Array:
+    def spread(block: ExpressionBlock, samples: Array) -> Array:
         values = block.log
-        along = np.sum((values @ removed - mean @ removed) ** 2, axis=1)
-        return values.power(2).sum(axis=1) - 2 * (values @ mean) + mean @ mean - along
+        along = np.sum((values @ removed - (centres @ removed)[samples]) ** 2, axis=1)
+        shared = (values @ centres.T)[np.arange(len(samples)), samples]
+        return values.power(2).sum(axis=1) - 2 * shared + np.sum(centres**2, 1)[samples] - along
 
     # Each variance left, and the share of that gene's or cell's freedom that is left to hold it.
     genes, gene_room = axes.gene_variances.copy(), 1 - np.sum(removed**2, axis=1)
-    cells, cell_room = shares * sample.stack(spread), 1 - shares * len(shares) / n_cells
+    cells, cell_room = (
+        shares * sample.stack(spread, sample.offsets[0]),
+        1 - shares * len(shares) / n_cells,
+    )
     edges = []
     for variance, loading, scores in zip(
         axes.variances, axes.loadings.T, coordinates.T, strict=True
