@@ -155,7 +155,17 @@ def test_tumours_share_an_astrocyte_like_program(data):
     adata = pt.read(data / "counts/oligodendroglioma.h5ad")
     adata = adata[adata.obs["label"].str.startswith("malignant")].copy()
     pt.preprocess(adata, baseline_key="patient")
-    pt.fit(adata)
+    pt.fit(adata, 2)
     top = pt.characterize(adata, "markers").top(20).groupby("archetype", observed=True)["feature"]
     (name,) = [name for name, genes in top if {"APOE", "ALDOC", "CLU"} <= set(genes)]
     assert pt.characterize(adata, "sharing").table.set_index("archetype")["n_found"][name] >= 3
+
+
+def test_livers_share_their_zonation_and_no_archetype_is_a_mouse(data):
+    adata = pt.read(data / "spatial/liver_three_mice.h5ad")[::3].copy()
+    pt.preprocess(adata, baseline_key="section")
+    usage = pt.fit(adata, 3).usage
+    by_mouse = pd.DataFrame(usage).groupby(adata.obs["mouse"].to_numpy()).transform("mean")
+    assert (by_mouse.var() / usage.var(axis=0)).max() < 0.3
+    zones = np.log1p(adata[:, ["Sds", "Glul"]].to_df().to_numpy(float))
+    assert correlations(zones, usage).max(axis=1).min() > 0.4

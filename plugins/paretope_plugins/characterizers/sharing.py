@@ -9,6 +9,7 @@ from pydantic import Field
 
 from paretope.errors import InputError
 from paretope.plugins import (
+    Basis,
     Characterizer,
     Context,
     Expression,
@@ -26,6 +27,7 @@ from paretope.toolkit.usage import count_purest
 from paretope.toolkit.variable_genes import N_TOP_GENES, variable_genes
 
 _N_FOLDS = 5
+_SPARE = 5  # axes beyond K
 _MIN_CELLS = 3
 # Of the way from an archetype's mean usage to that of its purest cells:
 _PICKED, _CONFIRMED = 0.5, 0.25
@@ -46,11 +48,11 @@ class Sharing(Characterizer):
         """Return the number of samples for each archetype, and each sample's test as a detail."""
         if len(subject.names) == 1:
             raise InputError("A single archetype is the mean of all cells, and no program.")
-        own = None if isinstance(subject, Projection) else subject.basis.expression
-        expression = own or subject.expression
+        basis = None if isinstance(subject, Projection) else subject.basis
+        expression = (basis and basis.expression) or subject.expression
         key = self.sample_key or _usual_key(subject, expression)
         samples, labels = pd.factorize(subject.column(key), sort=True)
-        halves, usage = _usages_by_halves(expression, subject.usage), subject.usage
+        halves, usage = _usages_by_halves(expression, subject.usage, basis), subject.usage
         low = usage.mean(axis=0)
         high = [np.sort(u)[-n:].mean() for u, n in zip(usage.T, count_purest(usage), strict=True)]
         tests = []
@@ -79,7 +81,7 @@ def _usual_key(subject: Subject, expression: Expression) -> str:
     return subject.annotations.sample_key
 
 
-def _usages_by_halves(expression: Expression, usage: Array) -> Array:
+def _usages_by_halves(expression: Expression, usage: Array, basis: Basis | None) -> Array:
     """Return cells × 2 × K: the usages as each half of the genes tells them.
 
     The genes' slopes come from other cells, so that a cell's noise cannot confirm itself.
@@ -91,15 +93,20 @@ def _usages_by_halves(expression: Expression, usage: Array) -> Array:
     expression, rows = expression.of_genes(np.flatnonzero(genes)), bounded_rows(len(usage))
     folds = np.random.default_rng(0).permutation(len(usage)) % _N_FOLDS
     samples, offsets = expression.offsets
-    log = expression.subset(rows).stack(lambda block: block.log)
+    sample = expression.subset(rows).loaded()
+    log = sample.stack(lambda block: block.log)
     centred, slopes = usage[rows] - usage[rows].mean(axis=0), []
     for fold in range(_N_FOLDS):
         others = folds[rows] != fold
         predictors = (centred - centred[others].mean(axis=0)) * others[:, None]
+        # The usages of the others lie along axes that the held-out cells have helped to choose.
+        if basis and (own := basis.relearn(sample, np.flatnonzero(others), k + _SPARE)) is not None:
+            own = (own - own[others].mean(axis=0, dtype=np.float64)) * others[:, None]
+            predictors = own @ np.linalg.lstsq(own, predictors, 1e-5)[0]
         by_sample = np.zeros((len(offsets), k))
         np.add.at(by_sample, samples[rows], predictors)
-        products = log.T @ predictors - offsets.T @ by_sample
-        slopes.append(products @ np.linalg.pinv(predictors.T @ predictors, 1e-6))
+        slopes.append(log.T @ predictors - offsets.T @ by_sample)
+    slopes = [each @ np.linalg.pinv(centred.T @ centred, 1e-6) for each in slopes]
     # Dealt in the order of their strength, both halves get some of each archetype's markers.
     mean = np.mean(slopes, axis=0)
     second = np.argsort(np.lexsort((mean.max(axis=1), mean.argmax(axis=1))))[:, None] % 2
@@ -119,14 +126,12 @@ def _usages_by_halves(expression: Expression, usage: Array) -> Array:
 
 def _test(halves: Array, low: Array, high: Array) -> dict[str, Array]:
     """Test whether the cells that one half of the genes picks are high in the other half too."""
-    picked = halves >= low + _PICKED * (high - low)
+    halfway, top = low + _PICKED * (high - low), np.sort(halves, axis=0)[-_MIN_CELLS:]
+    enough = (top.mean(axis=(0, 1)) >= halfway) & (len(top) == _MIN_CELLS)
+    picked = halves >= np.where(enough, np.minimum(top[0], halfway), halfway)
     n_picked = picked.sum(axis=(0, 1)) / 2
-    claimed, level = (
-        np.sum(each * picked, axis=(0, 1)) / (2 * n_picked).clip(min=1)
-        for each in (halves, halves[:, ::-1])
-    )
-    # The fit saw both halves, which makes them agree a little even on noise.
-    needed = low + _CONFIRMED * (np.maximum(high, claimed) - low)
+    level = np.sum(halves[:, ::-1] * picked, axis=(0, 1)) / (2 * n_picked).clip(min=1)
+    needed = low + _CONFIRMED * (high - low)
     noise = np.sqrt(np.mean((halves[:, 0] - halves[:, 1]) ** 2, axis=0) / 2) + 1e-9
     t = (level - needed) / noise * np.sqrt(n_picked)
     two_sided = t_p_value(t, len(halves))
@@ -134,5 +139,5 @@ def _test(halves: Array, low: Array, high: Array) -> dict[str, Array]:
     return {
         "share": n_picked / len(halves),
         "confirmed_usage": np.where(n_picked > 0, level, np.nan),
-        "p_value": np.where(n_picked >= _MIN_CELLS, p_value, 1),
+        "p_value": np.where(enough, p_value, 1),
     }

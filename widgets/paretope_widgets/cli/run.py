@@ -90,6 +90,7 @@ def analyse(
     settings: Settings,
 ) -> None:
     """Run the verbs, write the results, and print a summary."""
+    options.sample_key = options.sample_key or options.baseline_key
     _check_options(adata, tissue, options)
     analysis = _configured(adata, tissue, options, settings)
     groups, mapped = None, None

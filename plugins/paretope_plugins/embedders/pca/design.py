@@ -55,6 +55,13 @@ class Design:
             )
         if len(pairs) > len(samples) / _MIN_CELLS:
             raise InputError(f"{condition!r} has too many values to be a column of conditions.")
+        if (finer := annotations.sample_key) not in (None, key) and not conditions.any():
+            parts = pd.Series(samples).groupby(annotations.obs[finer].to_numpy()).nunique()
+            if parts.max() == 1 and len(parts) > len(sizes):
+                context.note(
+                    f"{finer!r} divides the samples further, and its differences stay. If they "
+                    f"are technical, pass baseline_key={finer!r}."
+                )
         kept = f", which leaves in the effect of {condition}" * bool(conditions.any())
         sentence = f"A baseline was taken out for each {key} ({len(sizes):,} in all){kept}."
         return cls(key, samples, units, pairs % len(sizes), pairs // len(sizes), sentence)
