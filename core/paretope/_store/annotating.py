@@ -43,8 +43,8 @@ def annotations_of(
         return {each.name: (each.rows, each.coordinates) for each in found}
 
     rows = None if rows is None or len(rows) == adata.n_obs else rows
-    made = Embedded.find(adata)
-    batch_key = made and (made.record.get("batch_key") or made.record.get("baseline_key"))
+    record = made.record if (made := Embedded.find(adata)) else {}
+    batch_key = record.get("batch_key") or record.get("baseline_key")
 
     def chosen() -> Candidate:
         return source or source_of(adata, made, None)

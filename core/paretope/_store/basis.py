@@ -39,7 +39,7 @@ def basis_of(
                 raise
             return None
         found = with_moments(made, replace(found.subset(rows), annotations=annotations))
-        return found.over(own and own.baselines(rows, gene_rows(adata, own)))
+        return found.over(own.baselines(rows, gene_rows(adata, own)) if own else None)
 
     identity = space.axes or digest(space.all_cells(adata).fingerprints())
     settings = own.record["order"] if own and "order" in own.record else None

@@ -189,7 +189,7 @@ def _check(plugin: Embedder, result: Any, expression: Expression) -> None:
     if (own := result.baselines) is not None:
         valid = all(is_matrix(e, len(own.factors), n_genes) for e in (own.factors, own.offsets))
         valid = valid and own.factors.min() > 0 and is_matrix(own.samples, n_cells)
-        valid = valid and np.isin(own.samples, range(len(own.factors))).all()
+        valid = valid and bool(np.isin(own.samples, range(len(own.factors))).all())
         require(plugin, valid, "baselines must give each cell a row of positive factors")
     require(plugin, is_state(result.state), "state must hold numeric arrays")
     valid = result.dimensions is None or isinstance(result.dimensions, pd.DataFrame)

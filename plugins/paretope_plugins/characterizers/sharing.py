@@ -60,8 +60,8 @@ class Sharing(Characterizer):
             context.check()
             if sample >= 0:
                 head = {"archetype": subject.names, "sample": str(labels[sample])}
-                head |= {"n_cells": len(rows), "mean_usage": usage[rows].mean(axis=0)}
-                tests.append(pd.DataFrame(head | _test(halves[rows], low, np.array(high))))
+                sizes = {"n_cells": len(rows), "mean_usage": usage[rows].mean(axis=0)}
+                tests.append(pd.DataFrame(head | sizes | _test(halves[rows], low, np.array(high))))
         if not tests:
             raise InputError(f"No cell has a {key!r}.")
         by_sample = pd.concat(tests, ignore_index=True)
