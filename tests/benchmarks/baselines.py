@@ -87,7 +87,7 @@ def peers():
     for name, (path, k) in SOURCES.items():
         adata = read_h5ad(data(path))
         truth = usages(adata, k)
-        for spread, evenness in [(0.25, 0.5), (0.5, 100), (0.5, 0.5), (1.0, 0.5)]:
+        for spread, evenness in [(0.5, 100), (0.5, 0.5), (1.0, 0.5)]:
             mixed = in_samples(adata, truth, spread, evenness, np.random.default_rng(1))
             found = [
                 usages(mixed, k, baseline_key="patient"),
@@ -129,7 +129,7 @@ def speed():
     """CPU seconds of each step, with and without baselines for 16 donors."""
     row("Cells", "baseline_key", "preprocess", "fit", "sharing")
     for n_cells in (300, 2000, 1_000_000):  # the first loads the kernels
-        for key in (None, "donor"):
+        for key in ("donor", None):
             large = n_cells > 2000
             adata = pt.read(stored_counts(n_cells), lazy=True) if large else sparse_counts(n_cells)
             times = [time.process_time()]

@@ -140,6 +140,7 @@ class Expression:
     def other_modalities(self) -> dict[str, "Expression"]:
         """Return the same cells in each further modality. One that lacks it has size factor 0."""
         return {} if self.values == "traits" else self.annotations.modalities(self.feature_types)
+
     @property
     def offsets(self) -> tuple[Array, Array]:
         """Each cell's sample, and the samples' offsets. Without `baselines`, one row of zeros."""
