@@ -16,6 +16,11 @@ def base(adata):
     assert pt.get_fit(pt.read("paretope-demo/result.zarr")).n_archetypes == 3
 
 
+def estimator():
+    assert main(["plugins"]) == 0
+    assert pt.Archetypes(3).fit(pt.simulate.counts().obsm["true_usage"][:, :2]).r2_ > 0.9
+
+
 def harmony(adata):
     pt.preprocess(adata, batch_key="condition", n_dims=5)
     assert pt.fit(adata, 3).record["use_rep"] == "X_pca_harmony"
@@ -60,4 +65,6 @@ def napari(adata):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1] if len(sys.argv) > 1 else "base"](pt.testing.planted())
+    name = sys.argv[1] if len(sys.argv) > 1 else "base"
+    # The planted cells alone take most of the time, since all of the default fit is compiled.
+    estimator() if name == "estimator" else globals()[name](pt.testing.planted())

@@ -38,7 +38,9 @@ def client(cluster):
 @pytest.fixture(scope="module")
 def raw():
     planted = pt.testing.planted()
-    adata = ad.AnnData(planted.X.copy(), planted.obs[["donor", "condition"]], planted.var[[]])
+    adata = ad.AnnData(
+        planted.X.copy(), planted.obs[["donor", "condition", "program0"]], planted.var[[]]
+    )
     adata.X = adata.X.multiply(np.arange(adata.n_obs)[:, None] % 97 > 0).tocsr()
     adata.obsm["spatial"] = planted.obsm["spatial"]
     return adata
@@ -57,7 +59,8 @@ def everything(adata):
         results[offer.name] = pt.characterize(adata, plugin).table
     results["gene"] = pt.get_values(adata, "gene5").to_frame().reset_index(drop=True)
     mapped = {
-        f"by {n}": pt.project(adata, adata, n).reset_index(drop=True) for n in ("ulm", "simplex")
+        f"by {n}": pt.project(adata, adata, n).reset_index(drop=True)
+        for n in ("mixture", "ulm", "simplex")
     }
     return results | mapped
 

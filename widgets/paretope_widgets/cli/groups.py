@@ -49,7 +49,7 @@ def print_groups(groups: pt.Groups) -> None:
     for row in (row for row in said["rows"] if row["archetypes"]):
         say(f"{row['group']}, {row['n_cells']:,} cells: {row['outcome']}")
         for each in row["archetypes"]:
-            say(f"  {each['name']} ({each['verdict']}) {each['markers']}".rstrip())
+            say(f"  {each['name']} ({each['verdict']}) {each['genes']}".rstrip())
     say(said["recurrence"])
     for name, members in said["programs"].items():
         places = ", ".join(f"{each['group']} {each['archetype']}" for each in members)

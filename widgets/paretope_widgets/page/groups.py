@@ -59,7 +59,7 @@ def _archetypes(group: AnnData, key: str, programs: pd.DataFrame) -> list[dict[s
     program = dict(zip(programs["archetype"], programs["program"], strict=True))
     assert fit.verdicts is not None  # only fits of version 0.2 have none
     return [
-        {"name": n, "verdict": verdict, "markers": markers.get(n, ""), "program": program.get(n)}
+        {"name": n, "verdict": verdict, "genes": markers.get(n, ""), "program": program.get(n)}
         for n, verdict in zip(fit.names, fit.verdicts["verdict"], strict=True)
     ]
 
