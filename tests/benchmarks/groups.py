@@ -27,16 +27,17 @@ def cpu_seconds():
 
 
 def compare(n_cells, n_types):
-    row("Cells", "Run", "CPU, s", "Peak memory, MB", "result.zarr, MB", "report.html, MB")
+    row("Cells", "Run", "Seconds", "CPU, s", "Peak, MB", "result.zarr, MB", "report.html, MB")
     path, out = study(n_cells, n_types), scratch("groups_out")
     for label, options in {"all at once": [], f"{n_types} types": ["--groupby=cell_type"]}.items():
         shutil.rmtree(out, ignore_errors=True)
         before = cpu_seconds()
         command = "import sys; from paretope_widgets.cli import main; sys.exit(main())"
-        peak = process(sys.executable, "-c", command, "run", path, "-o", out, *options)[1]
+        seconds, peak, _ = process(sys.executable, "-c", command, "run", path, "-o", out, *options)
         stored = sum(each.stat().st_size for each in (out / "result.zarr").rglob("*"))
         report = (out / "report.html").stat().st_size
-        row(f"{n_cells:,}", label, cpu_seconds() - before, peak, stored / 1e6, report / 1e6)
+        cpu = cpu_seconds() - before
+        row(f"{n_cells:,}", label, seconds, cpu, peak, stored / 1e6, report / 1e6)
 
 
 def small():

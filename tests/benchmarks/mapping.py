@@ -129,7 +129,7 @@ def million():
             lambda: pt.project(saved, pt.read(path, lazy=True)),  # noqa: B023
             lambda: tacco(reference, spots),  # noqa: B023
         ]
-        row(f"{n_spots:,}", *(timed(call, repeats=3)[0] for call in calls))
+        row(f"{n_spots:,}", *(timed(call, repeats=3, patience=12)[0] for call in calls))
 
 
 if __name__ == "__main__":
