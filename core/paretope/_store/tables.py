@@ -26,7 +26,7 @@ from paretope._store.entries import (
 from paretope._store.fits import Fit, current_placement, get_fit
 from paretope._store.foreign import takes_containers
 from paretope._store.lineage import FINDINGS, SELECTION, Lineage
-from paretope._store.placements import read_columns
+from paretope._store.placements import Placement, read_columns
 from paretope._types import Array
 from paretope.errors import InputError, OutOfDateError
 from paretope.plugins import Findings, Optimizer, hooks
@@ -194,12 +194,20 @@ def get_findings(adata: AnnData, key: str = "archetypes") -> dict[str, Findings]
     return found
 
 
-def reusable(lineage: Lineage, key: str, made_by: Mapping[str, Any]) -> Findings | None:
-    """Return current findings on all cells by the same plugin with the same parameters."""
-    for name, stored in read_entry(lineage.adata, key).get(FINDINGS, {}).items():
+def reusable(
+    lineage: Lineage, placed: Placement, n_cells: int, made_by: Mapping[str, Any], read: set[str]
+) -> Findings | None:
+    """Return current findings by the same plugin with the same parameters, if all cells are asked.
+
+    Their inputs are added to `read`, since what reuses them rests on those too.
+    """
+    if n_cells != len(placed.explained):
+        return None
+    for name, stored in read_entry(lineage.adata, placed.key).get(FINDINGS, {}).items():
         record = read_record(stored)
         same = record.get("characterizer") == made_by and "n_cells" not in record
-        if same and "inputs" in record and not lineage.problem(key, FINDINGS, name):
+        if same and "inputs" in record and not lineage.problem(placed.key, FINDINGS, name):
+            read.update(record["inputs"])
             return _findings(lineage.adata, stored)
     return None
 

@@ -64,10 +64,8 @@ class _StoredProjection:
         return self._read(read_counts, layer)
 
     def findings(self, plugin: Characterizer) -> Findings | None:
-        whole = len(self.rows) == len(self.placed.explained)
-        found = reusable(self.lineage, self.placed.key, provenance(plugin)) if whole else None
-        self.annotations.read.update(found.record["inputs"] if found else ())
-        return found
+        made_by, read = provenance(plugin), self.annotations.read
+        return reusable(self.lineage, self.placed, len(self.rows), made_by, read)
 
     def basis(self) -> NoReturn:
         raise InputError(

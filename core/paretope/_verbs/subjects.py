@@ -193,10 +193,8 @@ class _StoredFit:
         return lambda coordinates: place(coordinates)[:, order]
 
     def findings(self, plugin: Characterizer) -> Findings | None:
-        whole = len(self.rows) == len(self.fit.rows)
-        found = reusable(self.lineage, self.fit.key, provenance(plugin)) if whole else None
-        self.annotations.read.update(found.record["inputs"] if found else ())
-        return found
+        made_by, read = provenance(plugin), self.annotations.read
+        return reusable(self.lineage, self.fit, len(self.rows), made_by, read)
 
     def _read(self, reader: Callable[..., Expression], layer: str | None) -> Expression:
         adata, made = self.lineage.adata, self.made

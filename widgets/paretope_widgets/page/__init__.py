@@ -3,6 +3,7 @@
 import os
 from base64 import b64encode
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -190,11 +191,16 @@ def _tell(whole: Chapter, strict: bool) -> None:
 
 
 def _render(template: str, /, **contents: Any) -> str:
+    return _templates().get_template(template).render(**contents)
+
+
+@cache
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
     templates.filters |= {"as_text": as_text, "base64": lambda data: b64encode(data).decode()}
-    return templates.get_template(template).render(**contents)
+    return templates
 
 
 def _niches(label: str, adata: AnnData, but: str | None) -> tuple[list[Chapter], list[Result]]:

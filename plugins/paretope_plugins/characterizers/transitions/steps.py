@@ -80,9 +80,10 @@ def along_matrix(
             plain = 1 / (leaving[starts] + arriving[starts]) - 1 / (leaving[ends] + arriving[ends])
         steps = usage.take(ends, axis=0) - usage.take(starts, axis=0)
         both = np.column_stack([parts[starts], parts[ends]])
-        net += _by_part(both, chances, len(net)) @ steps
+        taken = _by_part(both, chances, len(net))
+        net += taken @ steps
         drift += _by_part(both, plain, len(net)) @ steps
-        gross += _by_part(both, chances, len(net)) @ np.abs(steps)
+        gross += taken @ np.abs(steps)
         for own, weights in zip(surplus, (chances, plain), strict=True):
             np.add.at(own, ends, weights)
             np.add.at(own, starts, -weights)

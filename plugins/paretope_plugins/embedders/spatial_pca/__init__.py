@@ -5,13 +5,13 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from paretope.errors import InputError
 from paretope.plugins import Context, Embedder, Embedding, Expression, ObsColumn, create
 from paretope.toolkit import Array
 from paretope.toolkit.counts import eligible_genes
 from paretope.toolkit.neighbours import means_within, require_radius
+from paretope.toolkit.strata import stratum_means
 from paretope.toolkit.tissue import SectionKey
 from paretope.toolkit.variable_genes import N_TOP_GENES
 from paretope_plugins.embedders.spatial_pca.likeness import (
@@ -57,9 +57,10 @@ class SpatialPca(Embedder):
         neighbours = Neighbours.of(sections, expression.n_cells)
         plain, methods = self._components(expression, neighbours, context)
         own = np.array(plain.coordinates)
-        own -= _group_means(own, batches)
+        own -= stratum_means(own, batches).astype(own.dtype)[batches]
         # What parts whole sections is no evidence of compartments within them.
-        own -= (offsets := _group_means(own, neighbours.section_of))
+        offsets = stratum_means(own, neighbours.section_of).astype(own.dtype)[neighbours.section_of]
+        own -= offsets
         n_cells = neighbours.worth_averaging(own)
         radii = [self.radius or neighbours.radius(each, n_cells) for each in range(len(sections))]
         smooth, mass = own.copy(), np.ones(len(own))
@@ -134,9 +135,3 @@ class SpatialPca(Embedder):
         if n_lost := np.count_nonzero(codes < 0):
             raise InputError(f"{n_lost:,} cells have no {self.batch_key!r}. Remove or label them.")
         return codes
-
-
-def _group_means(values: Array, groups: Array) -> Array:
-    """Return for each cell the mean of its group."""
-    shares = 1 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))
-    return (sparse.csr_array(shares, dtype=values.dtype) @ values)[groups]

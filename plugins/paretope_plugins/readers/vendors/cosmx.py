@@ -1,6 +1,5 @@
 """CosMx's flat files."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -33,11 +32,7 @@ class CosMx(Vendor):
     contract = 1
     opens = "CosMx output"
     mark, positions = "metadata_file.csv", _CELLS
-
-    @classmethod
-    def holds_counts(cls, file: Path) -> bool:
-        """Go by the file's name."""
-        return bool(re.search(_COUNTS, file.name))
+    counts = _COUNTS
 
     def read_sample(self, files: list[Path], context: Context) -> Contents:
         """Return the cells. The row of what lay between a field's cells has `in_tissue` 0."""

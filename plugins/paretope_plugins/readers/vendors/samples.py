@@ -1,5 +1,6 @@
 """What the vendors' readers share: choosing each sample's files, and joining the samples."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,8 @@ class Vendor(Reader):
     """The vendor is known by a file like this. Of two readers, the longer mark wins."""
     positions: ClassVar[str | None] = None
     """The name of the table that places the cells matches this, if there is such a table."""
+    counts: ClassVar[str]
+    """The name of a file of counts matches this, unless `holds_counts` knows another way."""
 
     sample: Annotated[
         str | None, Field(description="Only this sample is read, of a folder that holds several.")
@@ -36,7 +39,7 @@ class Vendor(Reader):
     @classmethod
     def holds_counts(cls, file: Path) -> bool:
         """Say whether this is a file of counts from this vendor."""
-        raise NotImplementedError
+        return bool(re.search(cls.counts, file.name))
 
     def read_sample(self, files: list[Path], context: Context) -> Contents:
         """Read the `best` files of one sample."""

@@ -1,6 +1,5 @@
 """MERSCOPE's output."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -29,11 +28,7 @@ class Vizgen(Vendor):
     contract = 1
     opens = "Vizgen output"
     mark, positions = "cell_metadata.csv", _CELLS
-
-    @classmethod
-    def holds_counts(cls, file: Path) -> bool:
-        """Go by the file's name."""
-        return bool(re.search(_COUNTS, file.name))
+    counts = _COUNTS
 
     def read_sample(self, files: list[Path], context: Context) -> Contents:
         """Return the cells with their centres."""
